@@ -1,0 +1,28 @@
+#include "base/span.h"
+
+#include <strings.h>
+
+bool span_is_word(struct span span, const char *word)
+{
+    return strlen(word) == span.length && strncasecmp(span.data, word, span.length) == 0;
+}
+
+bool span_to_integer(struct span span, int64_t *value)
+{
+    bool negative = span.length > 0 && span.data[0] == '-';
+    struct span digits = negative ? span_after(span, 1) : span;
+    if (digits.length == 0 || digits.length > 19 || (digits.data[0] == '0' && span.length > 1))
+        return false;
+
+    uint64_t magnitude = 0;
+    for (size_t i = 0; i < digits.length; i++) {
+        unsigned digit = (unsigned char)digits.data[i] - (unsigned)'0';
+        if (digit > 9)
+            return false;
+        magnitude = magnitude * 10 + digit;
+    }
+    if (magnitude > (uint64_t)INT64_MAX + negative)
+        return false;
+    *value = negative ? -(int64_t)(magnitude - 1) - 1 : (int64_t)magnitude;
+    return true;
+}

@@ -1,0 +1,197 @@
+/* A fleet file as a validated value. Immutable once loaded, so any thread may read it; counted references
+ * (atomic) keep it alive. Durations are in milliseconds and sizes in bytes. An absent string is NULL. */
+#pragma once
+
+#include "base/address.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "resp/command.h"
+#include "ring/spec.h"
+
+#include <stdatomic.h>
+
+struct config_strings {
+    char **items;
+    size_t count;
+};
+
+struct config_addresses {
+    struct address *items;
+    size_t count;
+};
+
+struct config_replica {
+    struct address address;
+    char *zone;
+};
+
+struct config_sentinel {
+    char *group; /* NULL unless Sentinels say where the node is */
+    struct config_addresses addresses;
+    char *user;
+    char *password;
+};
+
+struct config_node {
+    char *name;
+    struct address address; /* unset under Sentinel */
+    uint32_t weight;        /* in RING_WEIGHT_UNIT parts; 0 drains the node */
+    struct config_strings labels;
+    char *zone;
+    struct config_sentinel sentinel;
+    struct config_replica *replicas;
+    size_t replica_count;
+};
+
+struct config_route {
+    struct span prefix;
+    bool together;
+    struct config_strings labels;
+    char *node;
+};
+
+/* Everything that decides where a pool's keys live. It has its own count and may outlive its file. */
+struct config_layout {
+    atomic_uint references;
+    struct ring_spec ring;
+    struct config_node *nodes;
+    size_t node_count;
+    struct config_route *routes;
+    size_t route_count;
+    struct config_rollout {
+        struct config_layout *next; /* NULL without a rollout; has no rollout itself */
+        uint32_t basis_points;      /* 0 to 10,000 */
+        struct config_strings labels;
+        struct config_strings prefixes;
+    } rollout;
+};
+
+struct config_user {
+    char *name; /* "default" for the pool's own password */
+    struct config_strings passwords;
+    bool *commands;                         /* by command index, declared ones included; NULL allows all */
+    struct config_strings key_prefixes;     /* none allows all */
+    struct config_strings channel_prefixes; /* none allows all */
+};
+
+struct config_tls {
+    bool enabled;
+    char *certificate;
+    char *key;
+    char *ca;
+    char *server_name; /* towards nodes: verify this in place of the address's host */
+    bool verify;       /* towards nodes: true by default. On listeners: require a client certificate */
+};
+
+enum pool_mode {
+    MODE_STORE,
+    MODE_CACHE
+};
+enum transaction_mode {
+    TRANSACTIONS_ATOMIC,
+    TRANSACTIONS_SPLIT
+};
+
+struct config_pool {
+    char *name;
+    struct config_addresses listen;
+    enum pool_mode mode;
+    enum transaction_mode transactions;
+    struct config_layout *layout;
+
+    struct config_user *users; /* none: clients need no password */
+    size_t user_count;
+    bool allow_unauthenticated;
+    struct config_tls tls;
+
+    char *node_user;
+    char *node_password;
+    struct config_tls node_tls;
+    uint32_t database; /* when not 0, the only database that clients reach */
+
+    struct {
+        bool *refused; /* by command index: administration that is not allowed, and what is denied */
+        struct command *declared;
+        size_t declared_count;
+    } commands;
+
+    struct {
+        uint32_t connect, request, idle; /* idle 0: never */
+    } timeouts;
+
+    struct {
+        uint32_t interval, timeout, window, max_backoff, dns_interval;
+        uint32_t failures, successes;
+    } health;
+
+    struct {
+        uint32_t depth; /* 0 turns failover off */
+        uint32_t max_ejected_percent;
+    } failover;
+
+    struct {
+        bool enabled;
+        uint32_t max_lag;
+    } replica_reads;
+
+    struct {
+        size_t request_size, client_input, client_output, subscriber_output;
+        uint32_t arguments, dedicated_connections;
+    } limits;
+
+    struct {
+        bool enabled;
+        uint32_t keys_per_second; /* 0: unthrottled */
+    } resharding;
+
+    struct {
+        bool cache, allow_untracked, bounded_loads, expose_names;
+        size_t cache_size;
+        uint32_t max_age;
+        uint32_t load_factor_percent;
+    } hot_keys;
+
+    struct {
+        uint32_t slower_than; /* microseconds */
+        uint32_t length;
+    } slowlog;
+};
+
+struct config {
+    atomic_uint references;
+    char *path;
+    char *version;    /* never NULL */
+    uint32_t workers; /* 0: auto */
+    struct address *admin;
+    char *control_socket;
+    char *zone;
+    bool watch;
+    uint32_t drain_timeout;
+    struct {
+        enum log_level level;
+        enum log_format format;
+    } log;
+    struct {
+        uint32_t clients;
+        size_t memory;
+    } limits;
+    struct config_pool *pools;
+    size_t pool_count;
+};
+
+/* Returns one reference, or NULL with "file:line:column: cause" in `error`. Reads the secrets that it names.
+ */
+struct config *config_load(const char *path, struct text *error);
+
+/* As config_load, for tools that only place keys: secrets in files and variables are left unread. */
+struct config *config_load_without_secrets(const char *path, struct text *error);
+
+struct config *config_retain(struct config *config);
+void config_release(struct config *config);
+
+struct config_layout *config_layout_retain(struct config_layout *layout);
+void config_layout_release(struct config_layout *layout);
+
+/* A layout as text with no secrets in it, and back. Parsing validates as strictly as loading a file does. */
+void config_layout_format(const struct config_layout *layout, struct text *out);
+struct config_layout *config_layout_parse(struct span written, struct text *error);

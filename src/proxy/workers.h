@@ -1,0 +1,35 @@
+/* The worker threads, as the control thread sees them. Only that thread calls these, and all callbacks run on
+ * it. */
+#pragma once
+
+#include "base/mailbox.h"
+#include "routing/snapshot.h"
+
+struct workers;
+
+enum node_trouble {
+    TROUBLE_CONNECTION, /* refused, reset, or a failed handshake */
+    TROUBLE_TIMEOUT,
+    TROUBLE_NOT_READY, /* it answered LOADING, BUSY, MASTERDOWN or READONLY */
+};
+
+struct workers_observer {
+    /* A hint to probe now. It comes at most every 100 ms for a node and a worker, never for a fault on our
+     * own side such as running out of descriptors, and may name a node that is gone. */
+    void (*on_node_trouble)(void *context, uint32_t node_id, enum node_trouble trouble);
+    void *context;
+};
+
+/* `control` is the calling thread's mailbox, and must stay open until workers_stop has finished. */
+struct workers *workers_new(struct mailbox *control, struct workers_observer observer);
+
+/* Retains the snapshot and hands it to every worker, starting threads as it asks. `on_settled` may be NULL.
+ * It runs once every worker routes by this snapshot or a later one, and no request routed by an earlier one
+ * is in flight. */
+void workers_publish(struct workers *workers, struct snapshot *snapshot, void (*on_settled)(void *context),
+                     void *context);
+
+/* Stops accepting, answers what clients have sent, and closes them, by force after `deadline` milliseconds.
+ * Then joins the threads, frees `workers` and calls on_stopped. Publishing is still allowed until then. */
+void workers_stop(struct workers *workers, uint32_t deadline, void (*on_stopped)(void *context),
+                  void *context);

@@ -1,0 +1,70 @@
+/* What Ringway knows about each Redis command. Constant data and pure functions: any thread. */
+#pragma once
+
+#include "base/text.h"
+
+/* How a command reaches the nodes. */
+enum command_kind {
+    KIND_KEYED,    /* to the one node that holds all its keys */
+    KIND_SPLIT,    /* MGET, MSET, DEL, UNLINK, EXISTS, TOUCH: one request for each node */
+    KIND_BLOCKING, /* keyed, and may wait on the node */
+    KIND_SPECIAL,  /* has a handler of its own in the proxy, bound by name */
+    KIND_ADMIN,    /* as special, but refused unless commands.allow names it */
+    KIND_REFUSED,  /* has no meaning through a proxy; `note` says why */
+};
+
+enum command_flag {
+    COMMAND_WRITES = 1 << 0,      /* may change data; scripts too */
+    COMMAND_READS = 1 << 1,       /* only reads data, so it is safe to repeat */
+    COMMAND_CACHEABLE = 1 << 2,   /* a read whose reply depends on its keys' values alone */
+    COMMAND_BEFORE_AUTH = 1 << 3, /* runs on a connection that has not logged in */
+    COMMAND_NOT_IN_MULTI = 1 << 4,
+    COMMAND_ONE_KEY = 1 << 5, /* argv[1] is its only key */
+};
+
+struct command {
+    const char *name; /* lower case, as Redis reports it: "get", "client|id" */
+    uint16_t index;   /* dense, from 0 to command_count() - 1; declared commands all have command_count() */
+    int16_t arity;    /* as in COMMAND: negative means "at least" */
+    uint8_t kind;
+    uint8_t flags;
+    uint8_t key_finder; /* private: 0 means first_key, last_key and key_step */
+    int16_t first_key, last_key, key_step;
+    uint32_t categories; /* ACL categories, as bits */
+    const char *note;    /* for users: why it is refused, or how it differs. May be NULL */
+};
+
+size_t command_count(void);
+const struct command *command_at(size_t index);
+
+/* By full name in any letter case, such as "config|set". A container such as "config" is a command too. */
+const struct command *command_named(struct span name);
+
+/* The command or subcommand that a request names, or NULL. A container with no argument gives the container.
+ */
+const struct command *command_find(size_t argc, const struct span *argv);
+
+static inline bool command_arity_fits(const struct command *command, size_t argc)
+{
+    return command->arity < 0 ? argc >= (size_t)-command->arity : argc == (size_t)command->arity;
+}
+
+/* Append Redis's own error reply, as a whole frame. */
+void command_put_unknown_error(struct text *out, size_t argc, const struct span *argv);
+void command_put_arity_error(struct text *out, const struct command *command);
+
+/* Positions in argv. Reused from call to call; zero to start, free `positions` when done. */
+struct key_list {
+    uint32_t *positions;
+    size_t count;
+    size_t capacity;
+    uint32_t patterns[2]; /* SORT's BY and a GET, where they name other keys; else 0 */
+};
+
+/* Lists the keys of a request whose arity fits. Where the arguments are too broken to tell (a bad key count),
+ * returns the error that Redis gives, without the leading '-'. Otherwise NULL. */
+const char *command_keys(const struct command *command, size_t argc, const struct span *argv,
+                         struct key_list *keys);
+
+/* The bit for an ACL category such as "read" (no '@'), or 0. */
+uint32_t command_category_named(struct span name);
