@@ -18,6 +18,9 @@ struct address_text {
 /* Reads host:port, [v6]:port or a path. Returns NULL, or a static sentence saying what is wrong. */
 const char *address_parse(const char *written, struct address *address);
 struct address_text address_format(const struct address *address);
+
+/* One spelling for each address: IP literals in their shortest form, host names in lower case. */
+struct address address_canonical(const struct address *address);
 bool address_equals(const struct address *a, const struct address *b);
 
 /* True for a unix socket, a loopback literal and localhost. */
