@@ -1,0 +1,111 @@
+#include "base/text.h"
+#include "cli/commands.h"
+
+#include <stdio.h>
+
+#define EXIT_USAGE 2
+
+struct subcommand {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *arguments;
+    const char *summary;
+    const char *example;
+};
+
+static int show_help(int argc, char **argv);
+
+static const struct subcommand subcommands[] = {
+    {"help", show_help, "[COMMAND]", "Show how to use a command", "ringway help serve"},
+};
+
+static const struct subcommand *find_subcommand(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+        if (strcmp(subcommands[i].name, name) == 0)
+            return &subcommands[i];
+    return NULL;
+}
+
+static void print_overview(FILE *out)
+{
+    (void)fputs("Ringway routes Redis commands to a fleet of nodes.\n\n"
+                "Usage: ringway COMMAND [ARGUMENT...]\n"
+                "       ringway --help | --version\n\nCommands:\n",
+                out);
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+        (void)fprintf(out, "  %-8s %s\n", subcommands[i].name, subcommands[i].summary);
+    (void)fputs("\nExamples:\n", out);
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+        (void)fprintf(out, "  %s\n", subcommands[i].example);
+}
+
+static void print_usage(FILE *out, const struct subcommand *subcommand)
+{
+    (void)fprintf(out, "Usage: ringway %s %s\n\n%s.\n\nExample:\n  %s\n", subcommand->name,
+                  subcommand->arguments, subcommand->summary, subcommand->example);
+}
+
+static int refuse_unknown(const char *name)
+{
+    struct text escaped = {0};
+    text_append_escaped(&escaped, span_of(name));
+    (void)fprintf(stderr, "ringway: unknown command '%s'; 'ringway --help' lists them\n",
+                  text_string(&escaped));
+    text_free(&escaped);
+    return EXIT_USAGE;
+}
+
+static int show_help(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stdout);
+        return EXIT_SUCCESS;
+    }
+    const struct subcommand *subcommand = find_subcommand(argv[1]);
+    if (!subcommand)
+        return refuse_unknown(argv[1]);
+    print_usage(stdout, subcommand);
+    return EXIT_SUCCESS;
+}
+
+static bool asks_for_help(const char *argument)
+{
+    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+static int run(int argc, char **argv)
+{
+    if (argc < 1) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (asks_for_help(argv[0]))
+        return show_help(argc, argv);
+    if (strcmp(argv[0], "--version") == 0) {
+        puts("ringway " RINGWAY_VERSION);
+        return EXIT_SUCCESS;
+    }
+    const struct subcommand *subcommand = find_subcommand(argv[0]);
+    if (!subcommand)
+        return refuse_unknown(argv[0]);
+    if (argc > 1 && asks_for_help(argv[1])) {
+        print_usage(stdout, subcommand);
+        return EXIT_SUCCESS;
+    }
+    int status = subcommand->run(argc, argv);
+    if (status != CLI_USAGE)
+        return status;
+    print_usage(stderr, subcommand);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    int status = run(argc - 1, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        (void)fputs("ringway: cannot write to standard output\n", stderr);
+        return EXIT_FAILURE;
+    }
+    return status;
+}
