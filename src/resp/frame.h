@@ -16,8 +16,9 @@ enum frame_status {
 
 struct request_limits {
     size_t arguments;
-    size_t bulk; /* one argument */
-    size_t size; /* the whole request */
+    size_t bulk;      /* one argument */
+    size_t size;      /* the whole request */
+    bool before_auth; /* these are the limits for a client that has not logged in, and errors say so */
 };
 
 struct request_framer {
@@ -43,8 +44,10 @@ void framed_request_free(struct framed_request *request);
 struct reply_framer {
     size_t offset;
     uint64_t values_left;
+    size_t searched; /* bytes of an unfinished line that hold no line end */
 };
 
 /* One RESP2 or RESP3 value of any depth, with the attributes before it. Never FRAME_EMPTY.
+ * Values of unstated length ("$?", "*?"), which no server sends, are invalid.
  * `length` is the value's when complete, and a lower bound on it when partial. */
 enum frame_status frame_reply(struct reply_framer *framer, struct span input, size_t *length);

@@ -11,15 +11,17 @@ enum protocol {
 
 struct value {
     char type; /* the RESP type byte; '_' for the nulls of both protocols */
-    int64_t
-        number; /* an integer's value, or how many values follow in an aggregate (a map: twice its pairs) */
-    struct span string; /* the content of a string, error, double or other scalar */
+    /* An integer's or a boolean's value, or how many values follow in an aggregate (a map: twice its pairs).
+     */
+    int64_t number;
+    struct span string; /* a scalar's content; a verbatim string's comes without its "txt:" */
 };
 
-/* Takes a scalar, or only the header of an aggregate, off the front of `rest`. Past the end: type 0. */
+/* Takes a scalar, or only the header of an aggregate, off the front of `rest`, passing over attributes.
+ * Past the end: type 0. */
 struct value value_next(struct span *rest);
 
-/* Takes one whole value off the front of `rest`, and returns its bytes. */
+/* Takes one whole value off the front of `rest`, and returns its bytes. Past the end: no bytes. */
 struct span value_skip(struct span *rest);
 
 static inline bool value_is_error(struct span value)

@@ -1,0 +1,8 @@
+/* Redis's glob patterns, as in KEYS and PSUBSCRIBE: * ? [a-z] [^a] and backslash escapes. Pure. */
+#pragma once
+
+#include "base/span.h"
+
+/* Both take time at most in proportion to the product of the two lengths, and no memory. */
+bool glob_matches(struct span pattern, struct span subject);
+bool glob_matches_any_case(struct span pattern, struct span subject);
