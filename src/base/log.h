@@ -14,7 +14,13 @@ enum log_format {
     LOG_FORMAT_JSON
 };
 
-/* Main thread. log_stop writes what is queued. Outside these two, lines are written at once. */
+/* For each event. Lines past the limit, or that a stalled reader has no room for, are counted in a
+ * `log_dropped` event. */
+#define LOG_BURST 1000
+#define LOG_LINES_PER_SECOND 100
+
+/* Main thread. log_stop writes what is queued, for two seconds at most. Outside these two, lines are written
+ * at once. */
 void log_start(void);
 void log_stop(void);
 

@@ -1,6 +1,6 @@
 /* One non-blocking stream socket, plain or TLS, embedded in its owner. Only its loop's thread may touch it.
  * The owner does the reading and writing, so that it can batch both; an unchanged interest costs no system
- * call. */
+ * call. The process must ignore SIGPIPE, because OpenSSL writes with write(). */
 #pragma once
 
 #include "base/address.h"
@@ -22,11 +22,12 @@ struct endpoint {
  */
 bool endpoint_from_literal(struct endpoint *endpoint, const struct address *address);
 struct address_text endpoint_format(const struct endpoint *endpoint);
+struct address endpoint_address(const struct endpoint *endpoint);
 
 enum conn_event {
     CONN_READABLE = 1 << 0,
     CONN_WRITABLE = 1 << 1,
-    CONN_FAILED = 1 << 2, /* comes alone; conn_error says why, and the owner must close */
+    CONN_FAILED = 1 << 2, /* comes alone, after a reader has had what was received; the owner must close */
 };
 
 struct conn;
@@ -36,7 +37,7 @@ struct conn {
     uv_poll_t poll;
     conn_callback *on_event;
     void (*on_closed)(struct conn *conn);
-    struct ssl_st *tls;
+    struct tls_session *tls; /* NULL when plain */
     int fd;
     int error;
     uint8_t wanted;
@@ -59,8 +60,7 @@ void conn_want(struct conn *conn, unsigned events);
 #define CONN_AGAIN ((ssize_t)-1)
 #define CONN_BROKEN ((ssize_t)-2)
 
-/* TLS delivers whole records, and the loop cannot see bytes left inside one: offer at least this much room.
- */
+/* Room for one whole TLS record. Less works too, at the cost of more turns of the loop. */
 #define CONN_MIN_READ ((size_t)16384)
 
 /* The bytes moved, CONN_AGAIN or CONN_BROKEN. Reading gives 0 at the end of the stream. After a short write,
@@ -68,7 +68,7 @@ void conn_want(struct conn *conn, unsigned events);
 ssize_t conn_read(struct conn *conn, char *into, size_t room);
 ssize_t conn_write(struct conn *conn, const struct iovec *parts, int count);
 
-/* Why it failed or broke. Valid until this thread's next conn call. */
+/* Why it failed or broke. Valid until it is closed. */
 const char *conn_error(const struct conn *conn);
 struct address_text conn_peer(const struct conn *conn);
 struct address_text conn_local(const struct conn *conn);
