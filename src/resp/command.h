@@ -44,6 +44,10 @@ const struct command *command_named(struct span name);
  */
 const struct command *command_find(size_t argc, const struct span *argv);
 
+/* "config" for "config|set". NULL for a command that is not a subcommand. */
+const struct command *command_container(const struct command *command);
+bool command_has_subcommands(const struct command *command);
+
 static inline bool command_arity_fits(const struct command *command, size_t argc)
 {
     return command->arity < 0 ? argc >= (size_t)-command->arity : argc == (size_t)command->arity;
@@ -58,7 +62,8 @@ struct key_list {
     uint32_t *positions;
     size_t count;
     size_t capacity;
-    uint32_t patterns[2]; /* SORT's BY and a GET, where they name other keys; else 0 */
+    const uint32_t *patterns; /* SORT's BY and GET arguments that name other keys; shares `positions` */
+    size_t pattern_count;
 };
 
 /* Lists the keys of a request whose arity fits. Where the arguments are too broken to tell (a bad key count),
@@ -68,3 +73,6 @@ const char *command_keys(const struct command *command, size_t argc, const struc
 
 /* The bit for an ACL category such as "read" (no '@'), or 0. */
 uint32_t command_category_named(struct span name);
+
+/* The name of the category whose bit is 1 << position, or NULL past the last. */
+const char *command_category_name(size_t position);
