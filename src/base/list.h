@@ -55,3 +55,10 @@ static inline struct list *list_take(struct list *head)
     list_init(first);
     return first;
 }
+
+/* Moves every member of `from` to `into`, which need not be initialised. */
+static inline void list_take_all(struct list *into, struct list *from)
+{
+    list_append(from, into);
+    list_remove(from);
+}

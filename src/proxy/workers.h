@@ -33,3 +33,19 @@ void workers_publish(struct workers *workers, struct snapshot *snapshot, void (*
  * Then joins the threads, frees `workers` and calls on_stopped. Publishing is still allowed until then. */
 void workers_stop(struct workers *workers, uint32_t deadline, void (*on_stopped)(void *context),
                   void *context);
+
+struct worker;
+
+/* Embed one in the data to gather. Only one thread holds it at a time, so that data needs no lock. */
+struct visit {
+    void (*on_worker)(struct visit *visit, struct worker *worker);
+    void (*on_done)(struct visit *visit);
+    struct letter letter;
+    struct workers *workers;
+    struct mailbox *home;
+    uint32_t next;
+};
+
+/* The control thread or a worker, naming its own mailbox. Runs on_worker on each worker's thread in turn,
+ * then on_done back on the caller's, never before returning. Stopping waits for visits under way. */
+void workers_visit(struct workers *workers, struct mailbox *home, struct visit *visit);

@@ -1,0 +1,22 @@
+/* Sends a command unchanged to one node, and its reply unchanged to the client. */
+#pragma once
+
+#include "proxy/client.h"
+
+/* The shared link for a request's data: to a replica if it only reads and the node has one to read from. */
+static inline struct link *request_link(const struct request *request, struct node *node)
+{
+    struct link_kind kind = request->kind;
+    if (UNLIKELY(node->route->reader_incarnation) && (request->command->flags & COMMAND_READS))
+        kind.role = LINK_TO_READER;
+    return node_link(node, kind);
+}
+
+/* Finishes the request with whatever comes back. */
+void forward_on(struct request *request, struct link *link);
+
+/* True if the keys share a node by rule. Otherwise it has rejected the request with CROSSSLOT. */
+bool require_keys_together(struct request *request, const struct invocation *invocation);
+
+/* The handler for a command whose keys must share a node. With no key it goes to any node. */
+void forward_by_keys(struct request *request, const struct invocation *invocation);

@@ -1,0 +1,13 @@
+/* Gates stand between a command and its handler. A client's state or a pool's view switches them on, one bit
+ * each, and with none on they cost one test. Requests pass them in this order. */
+#pragma once
+
+#include "proxy/request.h"
+
+enum gate {
+    GATE_LOGIN = 1 << 0, /* the client has not logged in */
+    GATE_MULTI = 1 << 1, /* the client is inside MULTI */
+};
+
+/* Returns true to let the request go on. Otherwise the gate has taken it over, as a handler would. */
+typedef bool gate_keeper(struct request *request, const struct invocation *invocation);

@@ -1,0 +1,80 @@
+#include "proxy/gather.h"
+
+struct gather *gather_new(struct request *request, size_t most, size_t extra_size,
+                          void (*on_done)(struct gather *gather))
+{
+    struct blob *blob = blob_new(sizeof(struct gather) + most * sizeof(struct gather_part) + extra_size);
+    struct gather *gather = (struct gather *)(void *)blob->data;
+    *gather = (struct gather){.request = request, .on_done = on_done, .extra = gather->parts + most};
+    return gather;
+}
+
+static void on_reply(struct call *call, const struct reply *reply)
+{
+    struct gather_part *part = CONTAINER_OF(call, struct gather_part, call);
+    struct gather *gather = part->gather;
+    part->reply = *reply;
+    if (--gather->waiting > 0) {
+        part->reply.bytes = bytes_keep(reply->bytes);
+        return;
+    }
+    /* The last reply stays borrowed. */
+    gather->on_done(gather);
+    for (size_t i = 0; i < gather->count; i++) {
+        if (&gather->parts[i] != part)
+            blob_release(gather->parts[i].reply.bytes.owner);
+    }
+    blob_release_data(gather);
+}
+
+void gather_expect(struct gather *gather, struct link *link)
+{
+    struct gather_part *part = &gather->parts[gather->count++];
+    gather->waiting++;
+    part->gather = gather;
+    part->call.on_reply = on_reply;
+    link_expect(link, &part->call);
+}
+
+struct gather *gather_from_all(struct request *request, struct bytes command, size_t extra_size,
+                               void (*on_done)(struct gather *gather))
+{
+    const struct view *view = request->view;
+    struct gather *gather = gather_new(request, view->node_count, extra_size, on_done);
+    for (uint32_t i = 0; i < view->node_count; i++) {
+        struct link *link = node_link(view->nodes[i], request->kind);
+        link_write(link, command);
+        gather_expect(gather, link);
+    }
+    return gather;
+}
+
+bool gather_relay_error(struct gather *gather)
+{
+    for (size_t i = 0; i < gather->count; i++) {
+        if (value_is_error(gather->parts[i].reply.bytes.span)) {
+            request_relay(gather->request, &gather->parts[i].reply);
+            return true;
+        }
+    }
+    return false;
+}
+
+void gather_finish_first(struct gather *gather)
+{
+    if (!gather_relay_error(gather))
+        request_relay(gather->request, &gather->parts[0].reply);
+}
+
+void gather_finish_sum(struct gather *gather)
+{
+    if (gather_relay_error(gather))
+        return;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < gather->count; i++) {
+        struct span reply = gather->parts[i].reply.bytes.span;
+        sum += (uint64_t)value_next(&reply).number;
+    }
+    char integer[RESP_HEADER_SIZE];
+    request_reply(gather->request, (struct span){integer, resp_format_header(integer, ':', (int64_t)sum)});
+}

@@ -1,0 +1,38 @@
+/* Waits for several calls made for one request, and keeps their replies until all are in. */
+#pragma once
+
+#include "proxy/request.h"
+
+struct gather_part {
+    struct call call;
+    struct gather *gather;
+    struct reply reply; /* reply.node is valid only while the request keeps its view */
+};
+
+struct gather {
+    struct request *request;
+    /* Owns the request from then. The gather and its replies are freed when it returns. */
+    void (*on_done)(struct gather *gather);
+    void *extra; /* the bytes that gather_new was asked for, uninitialised */
+    size_t count;
+    size_t waiting;
+    struct gather_part parts[];
+};
+
+/* At least one call must follow, and at most `most`, before returning to the loop. */
+struct gather *gather_new(struct request *request, size_t most, size_t extra_size,
+                          void (*on_done)(struct gather *gather));
+
+/* Adds a part for the command just written to the link. */
+void gather_expect(struct gather *gather, struct link *link);
+
+/* Sends a command to the primary of every node in the request's view, in the view's order. */
+struct gather *gather_from_all(struct request *request, struct bytes command, size_t extra_size,
+                               void (*on_done)(struct gather *gather));
+
+/* If a part got an error, finishes the request with the first such and returns true. */
+bool gather_relay_error(struct gather *gather);
+
+/* Ready-made on_done functions: the first error, or else the first reply, or the sum of the integers. */
+void gather_finish_first(struct gather *gather);
+void gather_finish_sum(struct gather *gather);

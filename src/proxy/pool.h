@@ -1,0 +1,71 @@
+/* A worker's side of a pool.
+ *
+ *   pool  lasts across reloads; holds the clients and the counters, and points to the current view
+ *   view  one published pool_route with this worker's nodes; each request keeps the view that routed it
+ *   node  lasts while any view names it; holds the links (node.h)
+ *
+ * A snapshot is settled when no older view is left, so nothing may keep a view for an open-ended time. */
+#pragma once
+
+#include "proxy/node.h"
+#include "proxy/worker.h"
+
+struct view {
+    size_t references;
+    const struct placement *placement;
+    const struct config_pool *settings;
+    unsigned detours; /* the gates that every request must pass, as in gate.h */
+    uint64_t generation;
+    struct pool *pool;
+    struct pool_route *route;
+    uint64_t retired_by; /* the generation that replaced it */
+    struct list in_retired;
+    uint32_t node_count;
+    struct node *nodes[];
+};
+
+struct pool {
+    struct view *view;
+    struct worker *worker;
+    struct pool_stats stats;
+    uint32_t id;
+    bool removed; /* from the file; it lasts until its clients have their answers */
+    struct list in_worker;
+    struct list clients;
+    size_t dedicated_links;
+};
+
+static inline struct view *view_retain(struct view *view)
+{
+    view->references++;
+    return view;
+}
+
+void view_free(struct view *view);
+
+static inline void view_release(struct view *view)
+{
+    if (--view->references == 0)
+        view_free(view);
+}
+
+/* The node that serves a key under this view. */
+static inline struct node *view_node_for(const struct view *view, struct span key)
+{
+    return view->nodes[placement_owner(view->placement, key)];
+}
+
+/* For a command that any node can answer: one that is up if there is any, and the same from call to call. */
+struct node *view_any_node(const struct view *view);
+
+/* NULL for a pool that is not in the worker's snapshot. */
+struct pool *pool_find(struct worker *worker, uint32_t id);
+
+/* Closes each client once it has its answers. */
+void pool_drain(struct pool *pool, enum close_reason reason);
+
+/* Frees a removed pool that has no client left. */
+void pool_collect(struct pool *pool);
+
+void pools_apply(struct worker *worker, struct pool_route *const *routes, size_t count);
+void views_report_settled(struct worker *worker);

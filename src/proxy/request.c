@@ -1,0 +1,187 @@
+#include "proxy/request.h"
+
+#include "proxy/client.h"
+
+static void hold_bytes(struct request *request, struct bytes bytes)
+{
+    if (LIKELY(bytes.span.length <= sizeof request->small)) {
+        /* A reply may quote the command that it replaces. */
+        memmove(request->small, bytes.span.data, bytes.span.length);
+        request->bytes = bytes_of((struct span){request->small, bytes.span.length});
+    } else {
+        request->bytes = bytes_keep(bytes);
+    }
+}
+
+struct request *request_new(struct client *client, const struct command *command, struct bytes frame)
+{
+    struct request *request = (struct request *)(void *)blob_new(sizeof *request)->data;
+    request->next = NULL;
+    request->client = client;
+    request->command = command;
+    request->view = NULL;
+    request->started_at = client->worker->now;
+    request->kind = client->kind;
+    request->finished = false;
+    request->alone = false;
+    request->resumable = false;
+    request->muted = false;
+    request->cause = CAUSE_NONE;
+    request->passed = 0;
+    hold_bytes(request, frame);
+
+    client->bytes_in_flight += frame.span.length;
+    if (client->in_flight++ == 0) {
+        client->first = request;
+        client->worker->batching.waiting_clients++;
+    } else {
+        client->last->next = request;
+    }
+    client->last = request;
+    return request;
+}
+
+static void count(const struct request *request, struct span reply)
+{
+    struct pool_stats *stats = &request->client->pool->stats;
+    const struct command *command = request->command;
+    bool failed = reply.length && value_is_error(reply);
+    if (UNLIKELY(failed))
+        stats->errors[request->cause == CAUSE_NONE ? CAUSE_NODE_REPLY : request->cause]++;
+    if (UNLIKELY(!command))
+        return;
+
+    struct command_stats *own = &stats->commands[command->index];
+    own->errors += failed;
+    latency_record(&own->latency, request->client->worker->now - request->started_at);
+    if ((command->flags & COMMAND_READS) && (command->flags & COMMAND_ONE_KEY) && !failed) {
+        stats->reads++;
+        stats->misses += reply.length <= 5 && reply.length && value_is_null(reply);
+    }
+}
+
+static void deliver_first(struct client *client, struct bytes reply)
+{
+    struct request *request = client->first;
+    output_append(&client->output, reply);
+    client->answered_batch = request->started_at;
+    client->first = request->next;
+    if (--client->in_flight == 0)
+        client->worker->batching.waiting_clients--;
+    blob_release(request->bytes.owner);
+    blob_release_data(request);
+}
+
+void request_leave_view(struct request *request)
+{
+    struct view *view = request->view;
+    if (!view)
+        return;
+    /* A declared command lives in the view's settings. */
+    if (request->command && request->command->index == command_count())
+        request->command = NULL;
+    request->view = NULL;
+    view_release(view);
+}
+
+void request_finish(struct request *request, struct bytes reply)
+{
+    struct client *client = request->client;
+    count(request, reply.span);
+    client->bytes_in_flight -= request->bytes.span.length;
+    client->reply_size = GREATER(reply.span.length, client->reply_size - client->reply_size / 8);
+    if (UNLIKELY(request->alone))
+        client_release(client, request);
+    if (UNLIKELY(request->muted || client->phase == CLIENT_CLOSED))
+        reply = bytes_of(SPAN(""));
+    struct view *view = request->view;
+
+    if (request == client->first) {
+        deliver_first(client, reply);
+        while (client->first && client->first->finished)
+            deliver_first(client, client->first->bytes);
+        client_schedule(client);
+    } else {
+        struct blob *command = request->bytes.owner;
+        hold_bytes(request, reply);
+        blob_release(command);
+        request->finished = true;
+    }
+    if (view)
+        view_release(view);
+}
+
+void request_relay(struct request *request, const struct reply *reply)
+{
+    request->cause = (uint8_t)reply->failure;
+    request_finish(request, reply->bytes);
+}
+
+static void finish_with_message(struct request *request, const char *format, va_list arguments)
+{
+    struct text message = {0};
+    struct text error = {0};
+    text_vprintf(&message, format, arguments);
+    resp_put_error_message(&error, text_span(&message));
+    request_reply(request, text_span(&error));
+    text_free(&message);
+    text_free(&error);
+}
+
+void request_fail(struct request *request, enum error_cause cause, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    request->cause = (uint8_t)cause;
+    finish_with_message(request, format, arguments);
+    va_end(arguments);
+}
+
+static void mark_rejected(struct request *request, enum error_cause cause)
+{
+    request->cause = (uint8_t)cause;
+    request->client->rejected = true;
+}
+
+void request_reject_with(struct request *request, enum error_cause cause, struct span error)
+{
+    mark_rejected(request, cause);
+    request_reply(request, error);
+}
+
+void request_reject(struct request *request, enum error_cause cause, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    mark_rejected(request, cause);
+    finish_with_message(request, format, arguments);
+    va_end(arguments);
+}
+
+static void hold_client(struct request *request)
+{
+    request->client->holds += !request->alone;
+    request->alone = true;
+}
+
+void request_park(struct request *request)
+{
+    hold_client(request);
+    request_leave_view(request);
+}
+
+void request_resume(struct request *request)
+{
+    request->resumable = true;
+    client_schedule(request->client);
+}
+
+bool request_run_alone(struct request *request)
+{
+    hold_client(request);
+    if (request == request->client->first)
+        return true;
+    request_park(request);
+    request_resume(request);
+    return false;
+}

@@ -1,0 +1,78 @@
+/* What a worker counts. Plain integers that only their worker touches: read them with workers_visit. */
+#pragma once
+
+#include "base/core.h"
+
+#include <stdint.h>
+
+/* Bucket i holds times under 2^(i + LATENCY_FIRST_SHIFT) ns, from about 33 us; the last holds the rest. */
+#define LATENCY_FIRST_SHIFT 15
+#define LATENCY_BUCKETS 19
+
+struct latency {
+    uint64_t total_nanoseconds;
+    uint64_t buckets[LATENCY_BUCKETS];
+};
+
+static inline void latency_record(struct latency *latency, uint64_t nanoseconds)
+{
+    unsigned bucket = 63 - (unsigned)__builtin_clzl((nanoseconds >> (LATENCY_FIRST_SHIFT - 1)) | 1);
+    latency->buckets[LESSER(bucket, LATENCY_BUCKETS - 1)]++;
+    latency->total_nanoseconds += nanoseconds;
+}
+
+/* Why a request or a call got an error. */
+enum error_cause {
+    CAUSE_NONE,
+    CAUSE_NODE_REPLY, /* the node's own error, passed on */
+    CAUSE_NODE_DOWN,
+    CAUSE_CONNECTION,
+    CAUSE_TIMEOUT,
+    CAUSE_BAD_COMMAND,
+    CAUSE_CROSS_NODE,
+    CAUSE_AUTH,
+    CAUSE_REFUSED,
+    CAUSE_LIMIT,
+    CAUSE_COUNT,
+};
+
+enum close_reason {
+    CLOSE_BY_CLIENT,
+    CLOSE_SHUTDOWN,
+    CLOSE_KILLED,
+    CLOSE_RECONFIGURED,
+    CLOSE_MISSED_MESSAGES,
+    CLOSE_IDLE,
+    CLOSE_PROTOCOL_ERROR,
+    CLOSE_CLIENT_LIMIT,
+    CLOSE_INPUT_LIMIT,
+    CLOSE_OUTPUT_LIMIT,
+    CLOSE_MEMORY_LIMIT,
+    CLOSE_REASON_COUNT,
+};
+
+/* Words in snake_case, for logs and metric labels. */
+const char *error_cause_name(enum error_cause cause);
+const char *close_reason_name(enum close_reason reason);
+
+struct command_stats {
+    uint64_t errors;
+    struct latency latency;
+};
+
+struct node_stats {
+    uint64_t errors[CAUSE_COUNT];
+    uint64_t connections_opened;
+    struct latency latency;
+};
+
+struct pool_stats {
+    uint64_t errors[CAUSE_COUNT];
+    uint64_t closed[CLOSE_REASON_COUNT];
+    uint64_t accepted;
+    uint64_t reads; /* keys read, of which `misses` were null */
+    uint64_t misses;
+    uint64_t bytes_received;
+    uint64_t bytes_sent;
+    struct command_stats *commands; /* by command index, declared ones included */
+};
