@@ -25,10 +25,10 @@ test:
 build-and-unit-%: FORCE
 	@$(MAKE) VARIANT=$* build-and-unit
 
-build-and-unit: $(PROGRAM) $(E2E_PROGRAMS) $(if $(filter tsan,$(VARIANT)),$(addprefix unit-,$(THREADED_UNITS)),unit)
+build-and-unit: $(PROGRAM) $(if $(filter tsan,$(VARIANT)),$(addprefix unit-,$(THREADED_UNITS)),unit)
 
 e2e-variants:
 	@status=0; for variant in $(TESTED_VARIANTS); do $(MAKE) VARIANT=$$variant e2e || status=1; done; exit $$status
 
-e2e: $(PROGRAM) $(E2E_PROGRAMS)
+e2e: $(PROGRAM)
 	RINGWAY=$(PROGRAM) $(PYTHON) -m pytest -q -n $(E2E_WORKERS) -m '$($(VARIANT)_selection)' $(PYTEST_ARGS) tests/e2e

@@ -95,7 +95,7 @@ class Proxy(Process, Endpoint):
         with self.log_path.open("rb") as log:
             log.seek(since)
             lines = log.read().decode(errors="replace").split("\n")[:-1]
-        pattern = re.compile(rf'^(?:\S+ +){{0,3}}(?:event=)?(?:{event})(?::| |$)|"event": ?"(?:{event})"')
+        pattern = re.compile(rf'^\S+ \w+ (?:{event})(?: |$)|"event": ?"(?:{event})"')
         return [line for line in lines if containing in line and pattern.search(line)]
 
     def wait_event(self, event, containing="", since=0):
