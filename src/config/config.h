@@ -5,6 +5,7 @@
 #include "base/address.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "config/arena.h"
 #include "resp/command.h"
 #include "ring/spec.h"
 
@@ -64,12 +65,13 @@ struct config_layout {
         struct config_strings labels;
         struct config_strings prefixes;
     } rollout;
+    struct arena arena; /* private: owns all of the above but rollout.next */
 };
 
 struct config_user {
     char *name; /* "default" for the pool's own password */
     struct config_strings passwords;
-    bool *commands;                         /* by command index, declared ones included; NULL allows all */
+    bool *commands;                         /* ask config_user_may_run; NULL allows all */
     struct config_strings key_prefixes;     /* none allows all */
     struct config_strings channel_prefixes; /* none allows all */
 };
@@ -177,7 +179,14 @@ struct config {
     } limits;
     struct config_pool *pools;
     size_t pool_count;
+    struct config_strings warnings; /* "file:line:column: cause", for what is valid but unwise */
+    struct arena arena;             /* private: owns all of the above but the layouts */
 };
+
+/* The words of a fleet file, by enum value. Each ends with NULL. */
+extern const char *const config_algorithm_names[];
+extern const char *const config_distribution_names[];
+extern const char *const config_hash_names[];
 
 /* Returns one reference, or NULL with "file:line:column: cause" in `error`. Reads the secrets that it names.
  */
@@ -186,6 +195,18 @@ struct config *config_load(const char *path, struct text *error);
 /* As config_load, for tools that only place keys: secrets in files and variables are left unread. */
 struct config *config_load_without_secrets(const char *path, struct text *error);
 
+/* As config_load_without_secrets, from memory. `path` names the text in messages and anchors relative paths.
+ */
+struct config *config_parse(const char *path, struct span written, struct text *error);
+
+/* The declaration that covers a command which is not built in, or NULL. A family's name is like "json.*". */
+const struct command *config_declared_command(const struct config_pool *pool, struct span name);
+
+/* `user` is one of the pool's, and `command` is built in or declared by that same pool. */
+bool config_user_may_run(const struct config_pool *pool, const struct config_user *user,
+                         const struct command *command);
+
+/* The release functions accept NULL. */
 struct config *config_retain(struct config *config);
 void config_release(struct config *config);
 
