@@ -1,0 +1,76 @@
+"""Runs one scenario: the contenders take turns, round after round, so that drift hits them all alike."""
+
+import contextlib
+import functools
+import statistics
+from argparse import Namespace
+from typing import Any, Optional
+
+from harness import Lab
+
+from . import contenders
+from .contenders import Contender
+from .scenario import PEERS, Scenario
+from .workload import LoadFailed
+
+METRICS = ("cpu_us", "per_second", "p50_us", "p99_us", "peak_mib")
+
+
+def run_round(contender: Contender, scenario: Scenario, options: Namespace) -> dict[str, Any]:
+    seconds = options.seconds * scenario.length
+    during = functools.partial(scenario.during, contender) if scenario.during else None
+    figures = scenario.load.run(contender.address, seconds, min(seconds / 6, 1), contender.process.pid,
+                                contender.tls_ca, during)
+    if not figures["requests"] or not figures["p50_ns"]:
+        raise LoadFailed(f"no request began and ended within {seconds} s")
+    return {
+        "cpu_us": figures["watched_cpu_ns"] / figures["requests"] / 1e3,
+        "per_second": figures["requests"] / figures["wall_ns"] * 1e9,
+        "p50_us": figures["p50_ns"] / 1e3,
+        "p99_us": figures["p99_ns"] / 1e3,
+        "peak_mib": int(contender.process.status("VmHWM")) / 1024,
+        "busy": figures["watched_cpu_ns"] / figures["wall_ns"],
+        "generator_busy": figures["own_cpu_ns"] / figures["wall_ns"],
+        "observed": scenario.observe(contender, figures) if scenario.observe else {},
+    }
+
+
+def medians(rounds: list[dict[str, Any]]) -> dict[str, Any]:
+    return {name: (medians if isinstance(first, dict) else statistics.median)([each[name] for each in rounds])
+            for name, first in rounds[0].items()}
+
+
+def compare(results: dict[str, Any]) -> Optional[dict[str, Any]]:
+    """Ringway against the best peer in each metric, or else against direct Redis. Above 1 is better."""
+    rivals = [name for name in PEERS if name in results] or [name for name in ["direct"] if name in results]
+    if "ringway" not in results or not rivals:
+        return None
+    ratios: dict[str, Any] = {"against": rivals}
+    for metric in METRICS:
+        ours, theirs = results["ringway"][metric], [results[name][metric] for name in rivals]
+        ratios[metric] = ours / max(theirs) if metric == "per_second" else min(theirs) / ours
+    return ratios
+
+
+def measure(scenario: Scenario, options: Namespace) -> dict[str, Any]:
+    names = [name for name in contenders.entrants(scenario) if name in options.contenders]
+    rounds: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
+    failures = {}
+    with contextlib.ExitStack() as whole_run:
+        running: dict[str, Contender] = {}
+        for turn in range(options.rounds * len(names)):
+            # Each round starts with another contender.
+            name = names[(turn + turn // len(names)) % len(names)]
+            if name in failures:
+                continue
+            try:
+                with contextlib.ExitStack() as this_turn:
+                    if scenario.during or name not in running:
+                        lab = (this_turn if scenario.during else whole_run).enter_context(Lab())
+                        running[name] = contenders.start(name, lab, scenario)
+                    rounds[name].append(run_round(running[name], scenario, options))
+            except (LoadFailed, AssertionError) as failure:
+                failures[name] = str(failure)
+    results = {name: medians(rounds[name]) for name in names if name not in failures}
+    return {"name": scenario.name, "goal": scenario.goal, "results": results, "ratios": compare(results),
+            "failures": failures, "rounds": rounds}
