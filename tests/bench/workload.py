@@ -126,7 +126,8 @@ class Load:
 
     def filling(self, operation: Operation) -> "Load":
         """The load that runs `operation` on each of this load's keys."""
-        return Load([operation], clients=2, pipeline=64 if operation.size() < 1024 else 1, keys=self.keys, fill=True)
+        pipeline = 64 if operation.size() < 1024 else 1
+        return Load([operation], clients=2, pipeline=pipeline, keys=self.keys, fill=True)
 
     def run(self, address: str, seconds: float, warmup: float = 0, watched_pid: int = 0,
             tls_ca: Optional[str] = None, during: Optional[Callable[[], None]] = None) -> dict[str, Any]:
