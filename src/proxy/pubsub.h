@@ -1,0 +1,34 @@
+/* What other features need of publish and subscribe.
+ *
+ * To publish inside a transaction: pubsub_admit when the command is queued; at EXEC, pubsub_await for the
+ * channel, then send the command unchanged to pubsub_node_for, and pass its reply through pubsub_receivers.
+ */
+#pragma once
+
+#include "proxy/request.h"
+
+enum topic_kind {
+    TOPIC_CHANNEL,
+    TOPIC_PATTERN,
+    TOPIC_SHARD_CHANNEL,
+    TOPIC_KIND_COUNT
+};
+
+/* True if the client may use the channel or pattern. Otherwise it has rejected the request. */
+bool pubsub_admit(struct request *request, enum topic_kind kind, struct span name);
+
+/* True if this proxy's subscribers listen where the request's view would publish. Otherwise it has parked the
+ * request, which is dispatched afresh a moment later: so ask before acting. */
+bool pubsub_await(struct request *request, struct span channel);
+
+/* Where messages for a channel are published. */
+static inline struct node *pubsub_node_for(const struct view *view, struct span channel)
+{
+    return view_node_for(view, channel);
+}
+
+/* A node counts the subscribers that share a link as one. This turns the number in its reply to `command`, a
+ * whole PUBLISH or SPUBLISH frame, into the one for the client. */
+int64_t pubsub_receivers(const struct pool *pool, struct span command, int64_t counted_by_node);
+
+size_t pubsub_subscription_count(const struct client *client, enum topic_kind kind);
