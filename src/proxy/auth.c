@@ -1,5 +1,6 @@
 #include "proxy/auth.h"
 
+#include "proxy/access.h"
 #include "proxy/feature.h"
 
 #include <openssl/crypto.h>
@@ -26,7 +27,9 @@ static bool is_password(struct span offered, const char *password)
 static void become(struct client *client, const struct config_user *user)
 {
     client->user = user;
-    client->gates &= ~(unsigned)GATE_LOGIN;
+    client->gates &= ~(unsigned)(GATE_LOGIN | GATE_ACCESS);
+    if (access_is_restricted(user))
+        client->gates |= GATE_ACCESS;
 }
 
 void auth_log_out(struct client *client)
@@ -57,7 +60,7 @@ void auth_follow_settings(struct client *client)
     if (settings->user_count == 0) {
         become(client, NULL);
     } else if (!(client->gates & GATE_LOGIN)) {
-        become(client, find_user(settings, span_of(client->user ? client->user->name : "default")));
+        become(client, find_user(settings, span_of(client_user_name(client))));
         if (!client->user)
             client_close(client, CLOSE_RECONFIGURED);
     }

@@ -265,6 +265,7 @@ bool client_open(struct pool *pool, int fd)
     list_init(&client->in_corked);
     list_append(&pool->clients, &client->in_pool);
     pool->stats.accepted++;
+    pool->open_clients++;
     auth_log_out(client);
     return true;
 }
@@ -284,6 +285,7 @@ void client_close(struct client *client, enum close_reason reason)
                     close_reason_name(reason), client_buffered(client));
     client->phase = CLIENT_CLOSED;
     client->pool->stats.closed[reason]++;
+    client->pool->open_clients--;
     drop_input(client);
     list_remove(&client->in_corked);
     conn_close(&client->conn, on_socket_closed);
@@ -326,8 +328,9 @@ void client_wait_openly(struct request *request, void (*abandon)(struct request 
 {
     struct client *client = request->client;
     REQUIRE(request == client->first);
-    client->worker->batching.waiting_clients +=
-        (uint32_t)((client->abandon_wait != NULL) - (abandon != NULL));
+    int change = (abandon != NULL) - (client->abandon_wait != NULL);
+    client->worker->batching.waiting_clients -= (uint32_t)change;
+    client->pool->blocked_clients += (uint32_t)change;
     client->abandon_wait = abandon;
     client_schedule(client);
 }

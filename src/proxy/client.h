@@ -73,6 +73,11 @@ void client_push(struct client *client, struct bytes value);
  * drain, `abandon` is called once, and must see that the request finishes. NULL takes the mark off. */
 void client_wait_openly(struct request *request, void (*abandon)(struct request *request));
 
+static inline const char *client_user_name(const struct client *client)
+{
+    return client->user ? client->user->name : "default";
+}
+
 /* The bytes held for it, in and out. */
 size_t client_buffered(const struct client *client);
 

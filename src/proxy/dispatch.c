@@ -4,6 +4,7 @@
 #include "proxy/feature.h"
 #include "proxy/forward.h"
 #include "proxy/split.h"
+#include "routing/records.h"
 
 #define MOST_COMMANDS 1024
 #define MOST_GATES 16
@@ -20,15 +21,23 @@ static void refuse(struct request *request, const struct invocation *invocation)
                    request->command->name, note ? ": " : "", note ? note : "");
 }
 
+static command_handler *unbound_handler(const struct command *command)
+{
+    const struct command *container = command_container(command);
+    if (command->kind == KIND_KEYED)
+        return forward_by_keys;
+    if (command->kind == KIND_SPLIT)
+        return split_by_keys;
+    if (command->kind == KIND_ADMIN)
+        return forward_to_all;
+    if (container && handlers[container->index] && handlers[container->index] != refuse)
+        return handlers[container->index];
+    return container && strcmp(strchr(command->name, '|'), "|help") == 0 ? forward_to_any : refuse;
+}
+
 void dispatch_prepare(void)
 {
     REQUIRE(command_count() < MOST_COMMANDS);
-    for (size_t i = 0; i < command_count(); i++) {
-        enum command_kind kind = command_at(i)->kind;
-        handlers[i] = kind == KIND_KEYED ? forward_by_keys : kind == KIND_SPLIT ? split_by_keys : refuse;
-    }
-    handlers[command_count()] = forward_by_keys;
-
     for (const struct feature *const *feature = features; *feature; feature++) {
         for (const struct binding *binding = (*feature)->bindings; binding && binding->command; binding++) {
             const struct command *command = command_named(span_of(binding->command));
@@ -38,17 +47,25 @@ void dispatch_prepare(void)
         if ((*feature)->keeper)
             keepers[__builtin_ctz((*feature)->gate)] = (*feature)->keeper;
     }
+    for (size_t i = 0; i < command_count(); i++) {
+        if (!handlers[i])
+            handlers[i] = unbound_handler(command_at(i));
+    }
+    handlers[command_count()] = forward_by_keys;
 }
 
 static struct invocation framed_invocation(struct worker *worker, const struct command *command)
 {
     static const uint32_t first_argument = 1;
-    struct invocation invocation = {worker->framed.argc, worker->framed.argv, 1, &first_argument, NULL};
+    struct invocation invocation = {
+        .argc = worker->framed.argc, .argv = worker->framed.argv, .key_count = 1, .keys = &first_argument};
     if (LIKELY(command->flags & COMMAND_ONE_KEY))
         return invocation;
     invocation.key_error = command_keys(command, invocation.argc, invocation.argv, &worker->keys);
     invocation.key_count = invocation.key_error ? 0 : worker->keys.count;
     invocation.keys = worker->keys.positions;
+    invocation.pattern_count = invocation.key_error ? 0 : worker->keys.pattern_count;
+    invocation.patterns = worker->keys.patterns;
     return invocation;
 }
 

@@ -4,14 +4,6 @@
 
 #include "proxy/request.h"
 
-/* Keys with this prefix hold the proxies' own records. */
-#define RESERVED_PREFIX "ringway:"
-
-static inline bool key_is_reserved(struct span key)
-{
-    return span_starts_with(key, SPAN(RESERVED_PREFIX));
-}
-
 /* Once, before any worker starts. */
 void dispatch_prepare(void);
 

@@ -4,7 +4,8 @@
 #include "proxy/gate.h"
 
 struct binding {
-    const char *command; /* its full name in the command table */
+    const char
+        *command; /* its full name; a container stands for those of its subcommands that have no binding */
     command_handler *handler;
 };
 

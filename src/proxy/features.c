@@ -1,13 +1,33 @@
 #include "proxy/feature.h"
 
+extern const struct feature access_feature;
 extern const struct feature auth_feature;
+extern const struct feature client_feature;
+extern const struct feature client_search_feature;
+extern const struct feature info_feature;
+extern const struct feature keyspace_feature;
+extern const struct feature scan_feature;
+extern const struct feature scripts_feature;
+extern const struct feature server_feature;
 extern const struct feature session_feature;
+extern const struct feature slowlog_feature;
 
+/* clang-format off */
 const struct feature *const features[] = {
+    &access_feature,
     &auth_feature,
+    &client_feature,
+    &client_search_feature,
+    &info_feature,
+    &keyspace_feature,
+    &scan_feature,
+    &scripts_feature,
+    &server_feature,
     &session_feature,
+    &slowlog_feature,
     NULL,
 };
+/* clang-format on */
 
 void features_view_changed(struct pool *pool, struct view *previous)
 {

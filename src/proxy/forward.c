@@ -1,5 +1,7 @@
 #include "proxy/forward.h"
 
+#include "proxy/gather.h"
+
 static void on_reply(struct call *call, const struct reply *reply)
 {
     request_relay(CONTAINER_OF(call, struct request, call), reply);
@@ -11,27 +13,52 @@ void forward_on(struct request *request, struct link *link)
     link_send(link, request->bytes, &request->call);
 }
 
+/* Only what stands before the pattern's '*' is the same in every key that it names. */
+static bool pattern_stays_with(const struct placement *placement, struct span key, struct span pattern)
+{
+    const char *star = memchr(pattern.data, '*', pattern.length);
+    struct span fixed = {pattern.data, star ? (size_t)(star - pattern.data) + 1 : pattern.length};
+    return placement_together(placement, key, fixed);
+}
+
 bool require_keys_together(struct request *request, const struct invocation *invocation)
 {
-    for (size_t i = 1; i < invocation->key_count; i++) {
-        if (!placement_together(request->view->placement, invocation_key(invocation, 0),
-                                invocation_key(invocation, i))) {
-            request_reject(
-                request, CAUSE_CROSS_NODE,
-                "CROSSSLOT Keys in request may be on different nodes: give them one {hash tag}, or "
-                "give their prefix a route with together: true");
-            return false;
-        }
-    }
-    return true;
+    const struct placement *placement = request->view->placement;
+    bool together = true;
+    for (size_t i = 1; together && i < invocation->key_count; i++)
+        together =
+            placement_together(placement, invocation_key(invocation, 0), invocation_key(invocation, i));
+    for (size_t i = 0; together && i < invocation->pattern_count; i++)
+        together = pattern_stays_with(placement, invocation_key(invocation, 0),
+                                      invocation->argv[invocation->patterns[i]]);
+    if (!together)
+        request_reject(
+            request, CAUSE_CROSS_NODE,
+            "CROSSSLOT Keys in request may be on different nodes: give them one {hash tag}, or give "
+            "their prefix a route with together: true");
+    return together;
 }
 
 void forward_by_keys(struct request *request, const struct invocation *invocation)
 {
-    if (UNLIKELY(invocation->key_count > 1) && !require_keys_together(request, invocation))
+    if (UNLIKELY(invocation->key_count + invocation->pattern_count > 1) &&
+        !require_keys_together(request, invocation))
         return;
-    struct node *node = LIKELY(invocation->key_count)
-                            ? view_node_for(request->view, invocation_key(invocation, 0))
-                            : view_any_node(request->view);
-    forward_on(request, request_link(request, node));
+    if (LIKELY(invocation->key_count))
+        forward_on(request,
+                   request_link(request, view_node_for(request->view, invocation_key(invocation, 0))));
+    else
+        forward_to_any(request, invocation);
+}
+
+void forward_to_any(struct request *request, const struct invocation *invocation)
+{
+    (void)invocation;
+    forward_on(request, node_link(view_any_node(request->view), request->kind));
+}
+
+void forward_to_all(struct request *request, const struct invocation *invocation)
+{
+    (void)invocation;
+    gather_from_all(request, request->bytes, 0, gather_finish_first);
 }

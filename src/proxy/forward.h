@@ -20,3 +20,8 @@ bool require_keys_together(struct request *request, const struct invocation *inv
 
 /* The handler for a command whose keys must share a node. With no key it goes to any node. */
 void forward_by_keys(struct request *request, const struct invocation *invocation);
+
+/* Handlers for a command with no key. From all nodes, the reply is the first error, or else the first node's.
+ */
+void forward_to_any(struct request *request, const struct invocation *invocation);
+void forward_to_all(struct request *request, const struct invocation *invocation);

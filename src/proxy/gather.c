@@ -66,15 +66,18 @@ void gather_finish_first(struct gather *gather)
         request_relay(gather->request, &gather->parts[0].reply);
 }
 
+int64_t gather_integer(const struct gather *gather, size_t part)
+{
+    struct span reply = gather->parts[part].reply.bytes.span;
+    return reply.data[0] == ':' ? value_next(&reply).number : 0;
+}
+
 void gather_finish_sum(struct gather *gather)
 {
     if (gather_relay_error(gather))
         return;
     uint64_t sum = 0;
-    for (size_t i = 0; i < gather->count; i++) {
-        struct span reply = gather->parts[i].reply.bytes.span;
-        sum += (uint64_t)value_next(&reply).number;
-    }
-    char integer[RESP_HEADER_SIZE];
-    request_reply(gather->request, (struct span){integer, resp_format_header(integer, ':', (int64_t)sum)});
+    for (size_t i = 0; i < gather->count; i++)
+        sum += (uint64_t)gather_integer(gather, i);
+    request_reply_integer(gather->request, (int64_t)sum);
 }

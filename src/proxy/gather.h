@@ -33,6 +33,9 @@ struct gather *gather_from_all(struct request *request, struct bytes command, si
 /* If a part got an error, finishes the request with the first such and returns true. */
 bool gather_relay_error(struct gather *gather);
 
+/* The reply of a part if that is an integer, or else 0. */
+int64_t gather_integer(const struct gather *gather, size_t part);
+
 /* Ready-made on_done functions: the first error, or else the first reply, or the sum of the integers. */
 void gather_finish_first(struct gather *gather);
 void gather_finish_sum(struct gather *gather);

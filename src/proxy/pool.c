@@ -55,6 +55,7 @@ void view_free(struct view *view)
         node_leave_view(view->nodes[i]);
     pool_route_release(view->route);
     list_remove(&view->in_retired);
+    free(view->by_name);
     free(view);
     views_report_settled(worker);
 }
@@ -66,6 +67,27 @@ struct node *view_any_node(const struct view *view)
             return view->nodes[i];
     }
     return view->nodes[0];
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(node_name(*(struct node *const *)a), node_name(*(struct node *const *)b));
+}
+
+struct node *const *view_nodes_by_name(struct view *view)
+{
+    if (!view->by_name) {
+        view->by_name = reallocate(NULL, view->node_count, sizeof(struct node *));
+        memcpy(view->by_name, view->nodes, view->node_count * sizeof(struct node *));
+        qsort(view->by_name, view->node_count, sizeof(struct node *), compare_names);
+    }
+    return view->by_name;
+}
+
+const char *view_redis_version(const struct view *view)
+{
+    /* Clients refuse to start without a version. Until a node has answered, name the first with RESP3. */
+    return view->route->redis_version[0] ? view->route->redis_version : "6.0.0";
 }
 
 struct pool *pool_find(struct worker *worker, uint32_t id)

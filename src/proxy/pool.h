@@ -20,6 +20,7 @@ struct view {
     struct pool_route *route;
     uint64_t retired_by; /* the generation that replaced it */
     struct list in_retired;
+    struct node **by_name;
     uint32_t node_count;
     struct node *nodes[];
 };
@@ -32,7 +33,14 @@ struct pool {
     bool removed; /* from the file; it lasts until its clients have their answers */
     struct list in_worker;
     struct list clients;
+    uint32_t open_clients;
+    uint32_t blocked_clients;
     size_t dedicated_links;
+
+    uint64_t slow_after; /* nanoseconds */
+    struct list slowlog;
+    size_t slowlog_length;
+    uint64_t slowlog_written_at;
 };
 
 static inline struct view *view_retain(struct view *view)
@@ -57,6 +65,12 @@ static inline struct node *view_node_for(const struct view *view, struct span ke
 
 /* For a command that any node can answer: one that is up if there is any, and the same from call to call. */
 struct node *view_any_node(const struct view *view);
+
+/* The same order in every proxy, whatever its file's. */
+struct node *const *view_nodes_by_name(struct view *view);
+
+/* The lowest among the nodes. */
+const char *view_redis_version(const struct view *view);
 
 /* NULL for a pool that is not in the worker's snapshot. */
 struct pool *pool_find(struct worker *worker, uint32_t id);

@@ -1,6 +1,7 @@
 #include "proxy/request.h"
 
 #include "proxy/client.h"
+#include "proxy/slowlog.h"
 
 static void hold_bytes(struct request *request, struct bytes bytes)
 {
@@ -53,7 +54,10 @@ static void count(const struct request *request, struct span reply)
 
     struct command_stats *own = &stats->commands[command->index];
     own->errors += failed;
-    latency_record(&own->latency, request->client->worker->now - request->started_at);
+    uint64_t elapsed = request->client->worker->now - request->started_at;
+    latency_record(&own->latency, elapsed);
+    if (UNLIKELY(elapsed >= request->client->pool->slow_after))
+        slowlog_record(request, elapsed);
     if ((command->flags & COMMAND_READS) && (command->flags & COMMAND_ONE_KEY) && !failed) {
         stats->reads++;
         stats->misses += reply.length <= 5 && reply.length && value_is_null(reply);
@@ -115,6 +119,31 @@ void request_relay(struct request *request, const struct reply *reply)
 {
     request->cause = (uint8_t)reply->failure;
     request_finish(request, reply->bytes);
+}
+
+void request_reply_integer(struct request *request, int64_t number)
+{
+    char integer[RESP_HEADER_SIZE];
+    request_reply(request, (struct span){integer, resp_format_header(integer, ':', number)});
+}
+
+void request_reply_bulk(struct request *request, struct span string)
+{
+    struct text *reply = worker_text(request->client->worker);
+    resp_put_bulk(reply, string);
+    request_reply(request, text_span(reply));
+}
+
+void request_reply_verbatim(struct request *request, struct span plain_text)
+{
+    struct text *reply = worker_text(request->client->worker);
+    resp_put_verbatim(reply, request->kind.protocol, plain_text);
+    request_reply(request, text_span(reply));
+}
+
+void request_reply_null(struct request *request)
+{
+    request_reply(request, request->kind.protocol == RESP3 ? SPAN("_\r\n") : SPAN("$-1\r\n"));
 }
 
 static void finish_with_message(struct request *request, const char *format, va_list arguments)

@@ -34,8 +34,10 @@ struct invocation {
     size_t argc;
     const struct span *argv;
     size_t key_count;
-    const uint32_t *keys;  /* positions in argv */
-    const char *key_error; /* set where the keys cannot be told; then there are none */
+    const uint32_t *keys; /* positions in argv */
+    size_t pattern_count;
+    const uint32_t *patterns; /* SORT's, which name further keys */
+    const char *key_error;    /* set where the keys cannot be told; then there are none */
 };
 
 typedef void command_handler(struct request *request, const struct invocation *invocation);
@@ -57,6 +59,11 @@ static inline void request_reply(struct request *request, struct span reply)
 {
     request_finish(request, bytes_of(reply));
 }
+
+void request_reply_integer(struct request *request, int64_t number);
+void request_reply_bulk(struct request *request, struct span string);
+void request_reply_verbatim(struct request *request, struct span plain_text);
+void request_reply_null(struct request *request);
 
 /* Finishes with an error frame for a command that never ran. Inside MULTI that spoils the transaction. */
 void request_reject_with(struct request *request, enum error_cause cause, struct span error);

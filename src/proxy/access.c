@@ -1,0 +1,117 @@
+#include "proxy/access.h"
+
+#include "proxy/feature.h"
+#include "routing/records.h"
+
+bool access_is_restricted(const struct config_user *user)
+{
+    return user && (user->commands || user->key_prefixes.count || user->channel_prefixes.count);
+}
+
+/* `wildcards` lists the bytes that would let a pattern reach past the prefix, if this is one. */
+static bool is_within(const struct config_strings *prefixes, struct span name, const char *wildcards)
+{
+    for (size_t i = 0; i < prefixes->count; i++) {
+        if (span_starts_with(name, span_of(prefixes->items[i])) && !strpbrk(prefixes->items[i], wildcards))
+            return true;
+    }
+    return prefixes->count == 0;
+}
+
+bool access_shows_key(const struct client *client, struct span key)
+{
+    return !key_is_reserved(key) && (!client->user || is_within(&client->user->key_prefixes, key, ""));
+}
+
+static bool is_one_of(const struct command *command, const char *const *names)
+{
+    while (*names && strcmp(*names, command->name) != 0)
+        names++;
+    return *names != NULL;
+}
+
+/* These change or reveal keys without naming them, so no prefix can hold them in. */
+static bool reaches_all_keys(const struct command *command)
+{
+    static const char *const names[] = {"flushall", "flushdb", "slowlog|get", "debug", NULL};
+    return command->kind != KIND_KEYED && is_one_of(command, names);
+}
+
+static bool may_use_keys(const struct config_user *user, const struct command *command,
+                         const struct invocation *invocation)
+{
+    if (user->key_prefixes.count == 0)
+        return true;
+    for (size_t i = 0; i < invocation->key_count; i++) {
+        if (!is_within(&user->key_prefixes, invocation_key(invocation, i), ""))
+            return false;
+    }
+    for (size_t i = 0; i < invocation->pattern_count; i++) {
+        if (!is_within(&user->key_prefixes, invocation->argv[invocation->patterns[i]], "*"))
+            return false;
+    }
+    return !reaches_all_keys(command);
+}
+
+static bool may_use_channels(const struct config_user *user, const struct command *command,
+                             const struct invocation *invocation)
+{
+    static const struct {
+        const char *command;
+        size_t first, last;
+        const char *wildcards;
+    } uses[] = {
+        {"publish", 1, 1, ""},
+        {"spublish", 1, 1, ""},
+        {"subscribe", 1, SIZE_MAX, ""},
+        {"ssubscribe", 1, SIZE_MAX, ""},
+        {"psubscribe", 1, SIZE_MAX, "*?[\\"},
+        {"pubsub|numsub", 2, SIZE_MAX, ""},
+        {"pubsub|shardnumsub", 2, SIZE_MAX, ""},
+        {"pubsub|channels", 2, 2, "*?[\\"},
+        {"pubsub|shardchannels", 2, 2, "*?[\\"},
+    };
+    if (user->channel_prefixes.count == 0 || command->kind != KIND_SPECIAL)
+        return true;
+    for (size_t use = 0; use < COUNT_OF(uses); use++) {
+        if (strcmp(uses[use].command, command->name) != 0)
+            continue;
+        for (size_t i = uses[use].first; i <= uses[use].last && i < invocation->argc; i++) {
+            if (!is_within(&user->channel_prefixes, invocation->argv[i], uses[use].wildcards))
+                return false;
+        }
+        /* With its pattern left out, PUBSUB CHANNELS lists them all. */
+        return uses[use].last == SIZE_MAX || uses[use].last < invocation->argc;
+    }
+    return true;
+}
+
+static bool check_access(struct request *request, const struct invocation *invocation)
+{
+    const struct config_user *user = request->client->user;
+    const struct command *command = request->command;
+    if (user->commands && !user->commands[command->index])
+        request_reject(request, CAUSE_AUTH, "NOPERM this user has no permissions to run the '%s' command",
+                       command->name);
+    else if (!may_use_keys(user, command, invocation))
+        request_reject(request, CAUSE_AUTH,
+                       "NOPERM this user has no permissions to access one of the keys used as arguments");
+    else if (!may_use_channels(user, command, invocation))
+        request_reject(request, CAUSE_AUTH,
+                       "NOPERM this user has no permissions to access one of the channels used as arguments");
+    else
+        return true;
+    return false;
+}
+
+static void handle_whoami(struct request *request, const struct invocation *invocation)
+{
+    (void)invocation;
+    request_reply_bulk(request, span_of(client_user_name(request->client)));
+}
+
+const struct feature access_feature = {
+    .bindings = (const struct binding[]){{"acl|whoami", handle_whoami}, {0}},
+    .gate = GATE_ACCESS,
+    .keeper = check_access,
+};

@@ -1,0 +1,9 @@
+/* What a user may do: commands, key prefixes and channel prefixes. */
+#pragma once
+
+#include "proxy/client.h"
+
+bool access_is_restricted(const struct config_user *user);
+
+/* For commands that list keys: false for the proxies' records, and for keys outside the user's prefixes. */
+bool access_shows_key(const struct client *client, struct span key);
