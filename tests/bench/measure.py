@@ -36,8 +36,9 @@ def run_round(contender: Contender, scenario: Scenario, options: Namespace) -> d
 
 
 def medians(rounds: list[dict[str, Any]]) -> dict[str, Any]:
-    return {name: (medians if isinstance(first, dict) else statistics.median)([each[name] for each in rounds])
-            for name, first in rounds[0].items()}
+    columns = {name: [each[name] for each in rounds] for name in rounds[0]}
+    return {name: medians(column) if name == "observed" else statistics.median(column)
+            for name, column in columns.items()}
 
 
 def compare(results: dict[str, Any]) -> Optional[dict[str, Any]]:

@@ -22,7 +22,7 @@ tidy/%: FORCE
 lint-python:
 	@$(PYTHON) -m flake8 --jobs 1
 	@MYPYPATH=tests/e2e $(PYTHON) -m mypy --no-error-summary --cache-dir build/mypy --disallow-untyped-defs \
-		--ignore-missing-imports --follow-imports skip $(TYPED_PYTHON)
+		--disable-error-code import --follow-imports skip $(TYPED_PYTHON)
 
 lint-layers:
 	@$(PYTHON) tests/suite/check_layers.py src
