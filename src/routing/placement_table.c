@@ -1,0 +1,117 @@
+#include "routing/placement_table.h"
+
+#include <xxhash.h>
+
+bool placement_node_has_labels(const struct config_node *node, const struct config_strings *labels)
+{
+    for (size_t wanted = 0; wanted < labels->count; wanted++) {
+        size_t own = 0;
+        while (own < node->labels.count && strcmp(node->labels.items[own], labels->items[wanted]) != 0)
+            own++;
+        if (own == node->labels.count)
+            return false;
+    }
+    return true;
+}
+
+static bool names_a_subset(const struct config_route *route)
+{
+    return route->node || route->labels.count > 0;
+}
+
+/* A route that only keeps keys together must not take them out of the subset around it. */
+static const struct config_route *subset_route(const struct placement_table *table,
+                                               const struct config_route *route)
+{
+    while (!names_a_subset(route)) {
+        if (route->prefix.length == 0)
+            return NULL;
+        struct span shorter = {route->prefix.data, route->prefix.length - 1};
+        size_t enclosing = prefixes_match(table->prefixes, shorter);
+        if (enclosing == PREFIXES_NO_MATCH)
+            return NULL;
+        route = &table->layout->routes[enclosing];
+    }
+    return route;
+}
+
+static size_t gather_members(const struct config_layout *layout, const struct config_route *subset,
+                             const uint32_t *numbers, struct ring_member *members)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < layout->node_count; i++) {
+        const struct config_node *node = &layout->nodes[i];
+        struct ring_member member = {node->name, &node->address, node->weight, numbers[i]};
+        /* A pin holds whatever the weight, so a node of weight 0 can serve one tenant alone. */
+        if (subset && subset->node)
+            member.weight = strcmp(node->name, subset->node) == 0 ? RING_WEIGHT_UNIT : 0;
+        if (member.weight && (!subset || placement_node_has_labels(node, &subset->labels)))
+            members[count++] = member;
+    }
+    return count;
+}
+
+static const struct ring *ring_for(struct placement_table *table, const struct config_route *subset,
+                                   const uint32_t *numbers)
+{
+    const struct config_layout *layout = table->layout;
+    struct ring_member *members = allocate_zeroed(layout->node_count, sizeof *members);
+    size_t count = gather_members(layout, subset, numbers, members);
+    uint64_t fingerprint = ring_fingerprint_of(&layout->ring, members, count);
+    size_t index = 0;
+    while (index < table->ring_count && ring_fingerprint(table->rings[index]) != fingerprint)
+        index++;
+    if (index == table->ring_count)
+        table->rings[table->ring_count++] = ring_build(&layout->ring, members, count);
+    free(members);
+    return table->rings[index];
+}
+
+static uint64_t rule_fingerprint(const struct placement_rule *rule)
+{
+    bool together = rule->route->together && ring_member_count(rule->ring) > 1;
+    return XXH3_64bits_withSeed(rule->route->prefix.data, rule->route->prefix.length,
+                                ring_fingerprint(rule->ring) + together);
+}
+
+void placement_table_build(struct placement_table *table, const struct config_layout *layout,
+                           const uint32_t *numbers)
+{
+    *table = (struct placement_table){
+        .layout = layout,
+        .rules = allocate_zeroed(layout->route_count, sizeof *table->rules),
+        .rings = allocate_zeroed(layout->route_count + 1, sizeof *table->rings),
+    };
+    struct span *prefixes = allocate_zeroed(layout->route_count, sizeof *prefixes);
+    for (size_t i = 0; i < layout->route_count; i++)
+        prefixes[i] = layout->routes[i].prefix;
+    table->prefixes = prefixes_build(prefixes, layout->route_count);
+    free(prefixes);
+
+    table->unrouted.ring = ring_for(table, NULL, numbers);
+    table->fingerprint = ring_fingerprint(table->unrouted.ring);
+    for (size_t i = 0; i < layout->route_count; i++) {
+        struct placement_rule *rule = &table->rules[i];
+        rule->route = &layout->routes[i];
+        rule->subset = subset_route(table, rule->route);
+        rule->ring = rule->subset ? ring_for(table, rule->subset, numbers) : table->unrouted.ring;
+        table->fingerprint += rule_fingerprint(rule); /* a sum, since the routes' order means nothing */
+    }
+}
+
+void placement_table_free(struct placement_table *table)
+{
+    for (size_t i = 0; i < table->ring_count; i++)
+        ring_free(table->rings[i]);
+    free(table->rings);
+    free(table->rules);
+    prefixes_free(table->prefixes);
+}
+
+size_t placement_table_memory(const struct placement_table *table)
+{
+    size_t memory = prefixes_memory(table->prefixes) + table->layout->route_count * sizeof *table->rules;
+    for (size_t i = 0; i < table->ring_count; i++)
+        memory += ring_memory(table->rings[i]);
+    return memory;
+}
