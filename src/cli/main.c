@@ -16,6 +16,14 @@ struct subcommand {
 static int show_help(int argc, char **argv);
 
 static const struct subcommand subcommands[] = {
+    {"locate", cli_locate,
+     "FILE [KEY...] [--pool NAME] [--owners N] [--explain] [--json]\n\n"
+     "  KEY...       read one a line from standard input if none is given\n"
+     "  --pool NAME  needed when the file has several pools\n"
+     "  --owners N   also list the nodes that would take over, N in all\n"
+     "  --explain    say which route, ring and side of a rollout decide\n"
+     "  --json       print JSON",
+     "Print the node that owns each key", "ringway locate conf/fleet.yaml user:1 user:2 --owners 2"},
     {"help", show_help, "[COMMAND]", "Show how to use a command", "ringway help serve"},
 };
 
