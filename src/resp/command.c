@@ -171,7 +171,7 @@ void command_put_unknown_error(struct text *out, size_t argc, const struct span 
 {
     struct text message = {0};
     const struct command *container = command_find(1, argv);
-    if (container && argc > 1) {
+    if (container && command_has_subcommands(container) && argc > 1) {
         text_append(&message, SPAN("ERR unknown subcommand "));
         put_quoted(&message, argv[1], QUOTED_LIMIT);
         text_append(&message, SPAN(". Try "));
@@ -194,7 +194,9 @@ void command_put_unknown_error(struct text *out, size_t argc, const struct span 
 
 void command_put_arity_error(struct text *out, const struct command *command)
 {
-    resp_put_error(out, "ERR wrong number of arguments for '%s' command", command->name);
+    bool exec = strcmp(command->name, "exec") == 0;
+    resp_put_error(out, "%s wrong number of arguments for '%s' command",
+                   exec ? "EXECABORT Transaction discarded because of:" : "ERR", command->name);
 }
 
 uint32_t command_category_named(struct span name)

@@ -6,36 +6,24 @@
 #define NOT_POSITIVE "ERR numkeys should be greater than 0"
 #define TOO_MANY "ERR Number of keys can't be greater than number of args"
 #define NEGATIVE "ERR Number of keys can't be negative"
-#define NO_INPUT(name)                                                                                       \
-    {                                                                                                        \
-        name, "ERR at least 1 input key is needed for '" name "' command"                                    \
-    }
-#define ODD_PAIRS(name)                                                                                      \
-    {                                                                                                        \
-        name, "ERR wrong number of arguments for '" name "' command"                                         \
-    }
-#define UNBALANCED(name, id)                                                                                 \
-    {                                                                                                        \
-        name, "ERR Unbalanced '" name "' list of streams: for each stream key an ID or '" id                 \
-              "' must be specified."                                                                         \
-    }
+#define NO_INPUT(name) "ERR at least 1 input key is needed for '" name "' command"
+#define ODD_PAIRS(name) "ERR wrong number of arguments for '" name "' command"
+#define UNBALANCED "ERR Unbalanced XREAD list of streams: for each stream key an ID or '$' must be specified."
 
 /* The one error of each of these commands in which Redis repeats its name. */
 static const struct {
     const char *command;
     const char *error;
 } named_errors[] = {
-    NO_INPUT("zdiff"),
-    NO_INPUT("zdiffstore"),
-    NO_INPUT("zinter"),
-    NO_INPUT("zintercard"),
-    NO_INPUT("zinterstore"),
-    NO_INPUT("zunion"),
-    NO_INPUT("zunionstore"),
-    ODD_PAIRS("mset"),
-    ODD_PAIRS("msetnx"),
-    UNBALANCED("xread", "$"),
-    UNBALANCED("xreadgroup", ">"),
+    {"zdiff", NO_INPUT("zdiff")},
+    {"zdiffstore", NO_INPUT("zdiffstore")},
+    {"zinter", NO_INPUT("zinter")},
+    {"zintercard", NO_INPUT("zintercard")},
+    {"zinterstore", NO_INPUT("zinterstore")},
+    {"zunion", NO_INPUT("zunion")},
+    {"zunionstore", NO_INPUT("zunionstore")},
+    {"mset", ODD_PAIRS("mset")},
+    {"msetnx", ODD_PAIRS("msetnx")},
 };
 
 /* Keys that follow their count. */
@@ -70,6 +58,15 @@ static const char *named_error(const struct command *command)
     return SYNTAX_ERROR;
 }
 
+/* Redis compares options as C strings, so it takes "store\0x" for STORE. */
+static bool is_option(struct span argument, const char *option)
+{
+    size_t length = strlen(option);
+    if (argument.length > length && argument.data[length] == '\0')
+        argument.length = length;
+    return span_is_word(argument, option);
+}
+
 /* Every step-th position from `first` to before `end`. */
 static void add_keys(struct key_list *keys, size_t first, size_t end, size_t step)
 {
@@ -102,16 +99,15 @@ static const char *find_counted(const struct command *command, size_t argc, cons
 }
 
 /* An option unknown here is left for the node to judge. */
-static const char *find_streams(const struct command *command, size_t argc, const struct span *argv,
-                                struct key_list *keys)
+static const char *find_streams(size_t argc, const struct span *argv, struct key_list *keys)
 {
     for (size_t i = 1; i + 1 < argc; i++) {
-        if (span_is_word(argv[i], "group")) {
+        if (is_option(argv[i], "group")) {
             i += 2;
-        } else if (span_is_word(argv[i], "streams")) {
+        } else if (is_option(argv[i], "streams")) {
             size_t words = argc - i - 1;
             if (words % 2)
-                return named_error(command);
+                return UNBALANCED;
             add_keys(keys, i + 1, i + 1 + words / 2, 1);
             return NULL;
         }
@@ -125,9 +121,9 @@ static void find_sort(size_t argc, const struct span *argv, struct key_list *key
     uint32_t *patterns = keys->positions + 2;
     size_t destination = 0;
     for (size_t i = 2; i + 1 < argc; i++) {
-        if (span_is_word(argv[i], "store")) {
+        if (is_option(argv[i], "store")) {
             destination = ++i;
-        } else if (span_is_word(argv[i], "by") || span_is_word(argv[i], "get")) {
+        } else if (is_option(argv[i], "by") || is_option(argv[i], "get")) {
             i++;
             if (memchr(argv[i].data, '*', argv[i].length))
                 patterns[keys->pattern_count++] = (uint32_t)i;
@@ -142,7 +138,7 @@ static void find_geo_store(size_t first_option, size_t argc, const struct span *
 {
     size_t destination = 0;
     for (size_t i = first_option; i + 1 < argc; i++)
-        if (span_is_word(argv[i], "store") || span_is_word(argv[i], "storedist"))
+        if (is_option(argv[i], "store") || is_option(argv[i], "storedist"))
             destination = ++i;
     if (destination)
         add_keys(keys, destination, destination + 1, 1);
@@ -151,11 +147,11 @@ static void find_geo_store(size_t first_option, size_t argc, const struct span *
 static void find_migrate(size_t argc, const struct span *argv, struct key_list *keys)
 {
     for (size_t i = 6; i < argc; i++) {
-        if (span_is_word(argv[i], "auth")) {
+        if (is_option(argv[i], "auth")) {
             i++;
-        } else if (span_is_word(argv[i], "auth2")) {
+        } else if (is_option(argv[i], "auth2")) {
             i += 2;
-        } else if (span_is_word(argv[i], "keys")) {
+        } else if (is_option(argv[i], "keys")) {
             keys->count = 0;
             add_keys(keys, i + 1, argc, 1);
             return;
@@ -181,7 +177,7 @@ const char *command_keys(const struct command *command, size_t argc, const struc
     case FIND_PAIRS:
         return argc % 2 ? NULL : named_error(command);
     case FIND_STREAMS:
-        return find_streams(command, argc, argv, keys);
+        return find_streams(argc, argv, keys);
     case FIND_SORT:
         find_sort(argc, argv, keys);
         return NULL;

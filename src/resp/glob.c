@@ -48,7 +48,6 @@ static bool take_one(struct span pattern, size_t *at, int byte, bool any_case)
 /* Only the latest star is ever retried: whatever an earlier one could swallow, this one can too. */
 static bool matches(struct span pattern, struct span subject, bool any_case)
 {
-    /* In Redis even "*" does not match the empty string; KEYS and SCAN treat that pattern apart. */
     if (subject.length == 0)
         return pattern.length == 0;
 

@@ -1,8 +1,9 @@
-/* Commands on keys, of Redis 7.0 to 8.8 and Valkey up to 9.1. */
+/* Commands on keys, of Redis 7.0 to 8.10 and Valkey up to 9.1. */
 #include "resp/table.h"
 
 static const char not_atomic[] = "atomic on each node, not across nodes";
 static const char sort_patterns[] = "BY and GET patterns must share the key's hash tag or route";
+static const char field_sets[] = "its field sets would be left on a shared node connection; use HSET";
 
 /* clang-format off */
 struct command table_data[] = {
@@ -71,37 +72,39 @@ struct command table_data[] = {
         .note = not_atomic),
 
     /* Hashes */
-    ROW("hdel",         -3, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hexists",      3,  KEYED, CACHE, ONE_KEY, AT_READ | AT_HASH | AT_FAST),
-    ROW("hexpire",      -6, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hexpireat",    -6, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hexpiretime",  -5, KEYED, READ,  ONE_KEY, AT_READ | AT_HASH | AT_FAST),
-    ROW("hget",         3,  KEYED, CACHE, ONE_KEY, AT_READ | AT_HASH | AT_FAST),
-    ROW("hgetall",      2,  KEYED, CACHE, ONE_KEY, AT_READ | AT_HASH | AT_SLOW),
-    ROW("hgetdel",      -5, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hgetex",       -5, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hincrby",      4,  KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hincrbyfloat", 4,  KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hkeys",        2,  KEYED, CACHE, ONE_KEY, AT_READ | AT_HASH | AT_SLOW),
-    ROW("hlen",         2,  KEYED, CACHE, ONE_KEY, AT_READ | AT_HASH | AT_FAST),
-    ROW("hmget",        -3, KEYED, CACHE, ONE_KEY, AT_READ | AT_HASH | AT_FAST),
-    ROW("hmset",        -4, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hpersist",     -5, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hpexpire",     -6, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hpexpireat",   -6, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hpexpiretime", -5, KEYED, READ,  ONE_KEY, AT_READ | AT_HASH | AT_FAST),
-    ROW("hpttl",        -5, KEYED, READ,  ONE_KEY, AT_READ | AT_HASH | AT_FAST),
-    ROW("hrandfield",   -2, KEYED, READ,  ONE_KEY, AT_READ | AT_HASH | AT_SLOW),
-    ROW("hscan",        -3, KEYED, READ,  ONE_KEY, AT_READ | AT_HASH | AT_SLOW),
-    ROW("hset",         -4, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hsetex",       -6, KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hsetnx",       4,  KEYED, WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
-    ROW("hstrlen",      3,  KEYED, CACHE, ONE_KEY, AT_READ | AT_HASH | AT_FAST),
-    ROW("httl",         -5, KEYED, READ,  ONE_KEY, AT_READ | AT_HASH | AT_FAST),
-    ROW("hvals",        2,  KEYED, CACHE, ONE_KEY, AT_READ | AT_HASH | AT_SLOW),
+    ROW("hdel",         -3, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hexists",      3,  KEYED,   CACHE, ONE_KEY, AT_READ | AT_HASH | AT_FAST),
+    ROW("hexpire",      -6, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hexpireat",    -6, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hexpiretime",  -5, KEYED,   READ,  ONE_KEY, AT_READ | AT_HASH | AT_FAST),
+    ROW("hget",         3,  KEYED,   CACHE, ONE_KEY, AT_READ | AT_HASH | AT_FAST),
+    ROW("hgetall",      2,  KEYED,   CACHE, ONE_KEY, AT_READ | AT_HASH | AT_SLOW),
+    ROW("hgetdel",      -5, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hgetex",       -5, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("himport",      -2, REFUSED, 0,     NO_KEY,  AT_HASH | AT_SLOW, .note = field_sets),
+    ROW("hincrby",      4,  KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hincrbyfloat", 4,  KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hkeys",        2,  KEYED,   CACHE, ONE_KEY, AT_READ | AT_HASH | AT_SLOW),
+    ROW("hlen",         2,  KEYED,   CACHE, ONE_KEY, AT_READ | AT_HASH | AT_FAST),
+    ROW("hmget",        -3, KEYED,   CACHE, ONE_KEY, AT_READ | AT_HASH | AT_FAST),
+    ROW("hmset",        -4, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hpersist",     -5, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hpexpire",     -6, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hpexpireat",   -6, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hpexpiretime", -5, KEYED,   READ,  ONE_KEY, AT_READ | AT_HASH | AT_FAST),
+    ROW("hpttl",        -5, KEYED,   READ,  ONE_KEY, AT_READ | AT_HASH | AT_FAST),
+    ROW("hrandfield",   -2, KEYED,   READ,  ONE_KEY, AT_READ | AT_HASH | AT_SLOW),
+    ROW("hscan",        -3, KEYED,   READ,  ONE_KEY, AT_READ | AT_HASH | AT_SLOW),
+    ROW("hset",         -4, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hsetex",       -6, KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hsetnx",       4,  KEYED,   WRITE, ONE_KEY, AT_WRITE | AT_HASH | AT_FAST),
+    ROW("hstrlen",      3,  KEYED,   CACHE, ONE_KEY, AT_READ | AT_HASH | AT_FAST),
+    ROW("httl",         -5, KEYED,   READ,  ONE_KEY, AT_READ | AT_HASH | AT_FAST),
+    ROW("hvals",        2,  KEYED,   CACHE, ONE_KEY, AT_READ | AT_HASH | AT_SLOW),
 
     /* Lists */
     ROW("blmove",     6,  BLOCKING, WRITE, KEYS(1, 2, 1),      AT_WRITE | AT_LIST | AT_SLOW | AT_BLOCKING),
+    ROW("blmovem",    -6, BLOCKING, WRITE, KEYS(1, 2, 1),      AT_WRITE | AT_LIST | AT_SLOW | AT_BLOCKING),
     ROW("blmpop",     -5, BLOCKING, WRITE, FIND(BLOCKING_POP), AT_WRITE | AT_LIST | AT_SLOW | AT_BLOCKING),
     ROW("blpop",      -3, BLOCKING, WRITE, KEYS(1, -2, 1),     AT_WRITE | AT_LIST | AT_SLOW | AT_BLOCKING),
     ROW("brpop",      -3, BLOCKING, WRITE, KEYS(1, -2, 1),     AT_WRITE | AT_LIST | AT_SLOW | AT_BLOCKING),
@@ -110,6 +113,7 @@ struct command table_data[] = {
     ROW("linsert",    5,  KEYED,    WRITE, ONE_KEY,            AT_WRITE | AT_LIST | AT_SLOW),
     ROW("llen",       2,  KEYED,    CACHE, ONE_KEY,            AT_READ | AT_LIST | AT_FAST),
     ROW("lmove",      5,  KEYED,    WRITE, KEYS(1, 2, 1),      AT_WRITE | AT_LIST | AT_SLOW),
+    ROW("lmovem",     -5, KEYED,    WRITE, KEYS(1, 2, 1),      AT_WRITE | AT_LIST | AT_SLOW),
     ROW("lmpop",      -4, KEYED,    WRITE, FIND(POP),          AT_WRITE | AT_LIST | AT_SLOW),
     ROW("lpop",       -2, KEYED,    WRITE, ONE_KEY,            AT_WRITE | AT_LIST | AT_FAST),
     ROW("lpos",       -3, KEYED,    CACHE, ONE_KEY,            AT_READ | AT_LIST | AT_SLOW),
@@ -128,6 +132,7 @@ struct command table_data[] = {
     ROW("sadd",        -3, KEYED, WRITE, ONE_KEY,        AT_WRITE | AT_SET | AT_FAST),
     ROW("scard",       2,  KEYED, CACHE, ONE_KEY,        AT_READ | AT_SET | AT_FAST),
     ROW("sdiff",       -2, KEYED, CACHE, KEYS(1, -1, 1), AT_READ | AT_SET | AT_SLOW),
+    ROW("sdiffcard",   -3, KEYED, CACHE, FIND(SETS),     AT_READ | AT_SET | AT_SLOW),
     ROW("sdiffstore",  -3, KEYED, WRITE, KEYS(1, -1, 1), AT_WRITE | AT_SET | AT_SLOW),
     ROW("sinter",      -2, KEYED, CACHE, KEYS(1, -1, 1), AT_READ | AT_SET | AT_SLOW),
     ROW("sintercard",  -3, KEYED, CACHE, FIND(SETS),     AT_READ | AT_SET | AT_SLOW),
@@ -141,6 +146,7 @@ struct command table_data[] = {
     ROW("srem",        -3, KEYED, WRITE, ONE_KEY,        AT_WRITE | AT_SET | AT_FAST),
     ROW("sscan",       -3, KEYED, READ,  ONE_KEY,        AT_READ | AT_SET | AT_SLOW),
     ROW("sunion",      -2, KEYED, CACHE, KEYS(1, -1, 1), AT_READ | AT_SET | AT_SLOW),
+    ROW("sunioncard",  -3, KEYED, CACHE, FIND(SETS),     AT_READ | AT_SET | AT_SLOW),
     ROW("sunionstore", -3, KEYED, WRITE, KEYS(1, -1, 1), AT_WRITE | AT_SET | AT_SLOW),
 
     /* Sorted sets */

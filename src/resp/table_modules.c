@@ -2,6 +2,7 @@
 #include "resp/table.h"
 
 static const char all_series[] = "it selects series by label, and they lie on every node";
+static const char may_block[] = "it may block a shared node connection; use TS.RANGE";
 
 /* clang-format off */
 struct command table_modules[] = {
@@ -111,23 +112,27 @@ struct command table_modules[] = {
     ROW("tdigest.trimmed_mean", -2, KEYED, READ,  ONE_KEY,        AT_READ | AT_TDIGEST),
 
     /* Time series */
-    ROW("ts.add",        -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
-    ROW("ts.alter",      -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
-    ROW("ts.create",     -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
-    ROW("ts.createrule", -3, KEYED,   WRITE, KEYS(1, 2, 1),  AT_WRITE | AT_TIMESERIES),
-    ROW("ts.decrby",     -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
-    ROW("ts.del",        -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
-    ROW("ts.deleterule", -3, KEYED,   WRITE, KEYS(1, 2, 1),  AT_WRITE | AT_TIMESERIES),
-    ROW("ts.get",        -2, KEYED,   READ,  ONE_KEY,        AT_READ | AT_TIMESERIES),
-    ROW("ts.incrby",     -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
-    ROW("ts.info",       -2, KEYED,   READ,  ONE_KEY,        AT_READ | AT_TIMESERIES),
-    ROW("ts.madd",       -4, KEYED,   WRITE, KEYS(1, -1, 3), AT_WRITE | AT_TIMESERIES),
-    ROW("ts.mget",       -2, REFUSED, READ,  NO_KEY,         AT_READ | AT_TIMESERIES, .note = all_series),
-    ROW("ts.mrange",     -2, REFUSED, READ,  NO_KEY,         AT_READ | AT_TIMESERIES, .note = all_series),
-    ROW("ts.mrevrange",  -2, REFUSED, READ,  NO_KEY,         AT_READ | AT_TIMESERIES, .note = all_series),
-    ROW("ts.queryindex", -2, REFUSED, READ,  NO_KEY,         AT_READ | AT_TIMESERIES, .note = all_series),
-    ROW("ts.range",      -2, KEYED,   READ,  ONE_KEY,        AT_READ | AT_TIMESERIES),
-    ROW("ts.revrange",   -2, KEYED,   READ,  ONE_KEY,        AT_READ | AT_TIMESERIES),
+    ROW("ts.add",         -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
+    ROW("ts.alter",       -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
+    ROW("ts.create",      -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
+    ROW("ts.createrule",  -3, KEYED,   WRITE, KEYS(1, 2, 1),  AT_WRITE | AT_TIMESERIES),
+    ROW("ts.decrby",      -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
+    ROW("ts.del",         -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
+    ROW("ts.deleterule",  -3, KEYED,   WRITE, KEYS(1, 2, 1),  AT_WRITE | AT_TIMESERIES),
+    ROW("ts.get",         -2, KEYED,   READ,  ONE_KEY,        AT_READ | AT_TIMESERIES),
+    ROW("ts.incrby",      -2, KEYED,   WRITE, ONE_KEY,        AT_WRITE | AT_TIMESERIES),
+    ROW("ts.info",        -2, KEYED,   READ,  ONE_KEY,        AT_READ | AT_TIMESERIES),
+    ROW("ts.madd",        -4, KEYED,   WRITE, KEYS(1, -1, 3), AT_WRITE | AT_TIMESERIES),
+    ROW("ts.mget",        -2, REFUSED, READ,  NO_KEY,         AT_READ | AT_TIMESERIES, .note = all_series),
+    ROW("ts.mrange",      -2, REFUSED, READ,  NO_KEY,         AT_READ | AT_TIMESERIES, .note = all_series),
+    ROW("ts.mrevrange",   -2, REFUSED, READ,  NO_KEY,         AT_READ | AT_TIMESERIES, .note = all_series),
+    ROW("ts.nrange",      -3, KEYED,   READ,  FIND(SETS),     AT_READ | AT_TIMESERIES),
+    ROW("ts.nrevrange",   -3, KEYED,   READ,  FIND(SETS),     AT_READ | AT_TIMESERIES),
+    ROW("ts.queryindex",  -2, REFUSED, READ,  NO_KEY,         AT_READ | AT_TIMESERIES, .note = all_series),
+    ROW("ts.querylabels", -2, REFUSED, READ,  NO_KEY,         AT_READ | AT_TIMESERIES, .note = all_series),
+    ROW("ts.range",       -2, KEYED,   READ,  ONE_KEY,        AT_READ | AT_TIMESERIES),
+    ROW("ts.read",        -2, REFUSED, READ,  ONE_KEY,        AT_READ | AT_TIMESERIES, .note = may_block),
+    ROW("ts.revrange",    -2, KEYED,   READ,  ONE_KEY,        AT_READ | AT_TIMESERIES),
     {0},
 };
 /* clang-format on */

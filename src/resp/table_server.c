@@ -11,9 +11,9 @@ static const char debugger[] = "the debugger takes over a connection; connect to
 static const char own_cursor[] = "the cursor is Ringway's own, and covers every node";
 static const char summary[] = "describes the pool as a whole";
 static const char node_users[] = "acts on the nodes' users; the proxy's are in the fleet file";
+static const char one_node[] = "it acts on one server; connect to that node directly";
 static const char replication[] = "replication is set up on each node, not through a proxy";
 static const char use_top[] = "'ringway top' shows the hot keys of the whole pool";
-static const char one_node[] = "it acts on one server; connect to that node directly";
 static const char swaps_records[] = "it would move Ringway's own records to another database";
 static const char no_cluster[] = "answers as a Redis without cluster support does";
 static const char slots[] = "the nodes are not a Redis Cluster, and have no slots";
@@ -159,6 +159,7 @@ struct command table_server[] = {
     ROW("acl|setuser",       -3, ADMIN,   0,        NO_KEY,        AT_OPERATOR),
     ROW("acl|users",         2,  ADMIN,   0,        NO_KEY,        AT_OPERATOR),
     ROW("acl|whoami",        2,  SPECIAL, 0,        NO_KEY,        AT_SLOW),
+    ROW("backup",            -2, REFUSED, 0,        NO_KEY,        AT_OPERATOR, .note = one_node),
     ROW("bgrewriteaof",      1,  ADMIN,   0,        NO_KEY,        AT_OPERATOR),
     ROW("bgsave",            -1, ADMIN,   0,        NO_KEY,        AT_OPERATOR),
     ROW("commandlog",        -2, ADMIN,   0,        NO_KEY,        AT_SLOW),
