@@ -163,6 +163,8 @@ def test_malformed_requests_get_the_servers_errors(node, request_bytes):
 
 
 def test_inline_commands_split_as_on_the_server(node):
+    if "valkey_version" in node.info():
+        pytest.skip("Valkey, unlike Redis, lets a word go on after its closing quote")
     chooser = random.Random(1)
     pieces = [b" ", b" ", b"\t", b"\r", b"\v", b'"', b'"', b"'", b"\\", b"\\x",
               b"4", b"f", b"n", b"\xe9", b'"a b" ']
