@@ -251,7 +251,7 @@ static void prepare_greeting(struct link *link, const struct config_pool *settin
         greet_with(link, 2, (struct span[]){SPAN("HELLO"), SPAN("3")});
 
     uint32_t database = settings->database ? settings->database : link->kind.database;
-    if (database) {
+    if (database && link->kind.role != LINK_URGENT) {
         struct text number = {0};
         text_printf(&number, "%u", database);
         greet_with(link, 2, (struct span[]){SPAN("SELECT"), text_span(&number)});

@@ -32,7 +32,9 @@ struct call {
 enum link_role {
     LINK_TO_PRIMARY,
     LINK_TO_READER,
-    LINK_ROLE_COUNT
+    LINK_URGENT, /* to the primary even while it is down, and in no database: for ending a script that hogs it
+                  */
+    LINK_ROLE_COUNT,
 };
 
 struct link_kind {

@@ -5,6 +5,7 @@
  *
  * The stamp comes from the placement. A cursor from another placement starts the walk again, which repeats
  * keys, as SCAN may, and misses none. */
+#include "proxy/client.h"
 #include "proxy/feature.h"
 #include "proxy/keyspace.h"
 

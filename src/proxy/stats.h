@@ -21,6 +21,14 @@ static inline void latency_record(struct latency *latency, uint64_t nanoseconds)
     latency->total_nanoseconds += nanoseconds;
 }
 
+static inline uint64_t latency_count(const struct latency *latency)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < LATENCY_BUCKETS; i++)
+        count += latency->buckets[i];
+    return count;
+}
+
 /* Why a request or a call got an error. */
 enum error_cause {
     CAUSE_NONE,

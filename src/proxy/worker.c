@@ -111,6 +111,7 @@ struct worker *worker_start(struct workers *workers, uint32_t index)
     struct worker *worker = allocate_zeroed(1, sizeof *worker);
     worker->workers = workers;
     worker->index = index;
+    worker->started_at = uv_hrtime();
     list_init(&worker->links_to_flush);
     list_init(&worker->clients_to_serve);
     list_init(&worker->corked_clients);

@@ -40,6 +40,7 @@ struct worker {
         WORKER_DRAINED,
         WORKER_EXITING
     } phase;
+    uint64_t started_at; /* never changes, so any thread may read it */
     uint64_t active_at;
     uint64_t swept_at;
     bool ticked;
