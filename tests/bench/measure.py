@@ -4,7 +4,7 @@ import contextlib
 import functools
 import statistics
 from argparse import Namespace
-from typing import Any, Optional
+from typing import Any, Iterator, Optional
 
 from harness import Lab
 
@@ -56,7 +56,15 @@ def compare(results: dict[str, Any]) -> Optional[dict[str, Any]]:
 def measure(scenario: Scenario, options: Namespace) -> dict[str, Any]:
     names = [name for name in contenders.entrants(scenario) if name in options.contenders]
     rounds: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
-    failures = {}
+    failures: dict[str, str] = {}
+
+    @contextlib.contextmanager
+    def blaming(name: str) -> Iterator[None]:
+        try:
+            yield
+        except (LoadFailed, AssertionError) as failure:
+            failures[name] = f"{failures.get(name, '')} {failure}".strip()
+
     with contextlib.ExitStack() as whole_run:
         running: dict[str, Contender] = {}
         for turn in range(options.rounds * len(names)):
@@ -64,14 +72,12 @@ def measure(scenario: Scenario, options: Namespace) -> dict[str, Any]:
             name = names[(turn + turn // len(names)) % len(names)]
             if name in failures:
                 continue
-            try:
-                with contextlib.ExitStack() as this_turn:
-                    if scenario.during or name not in running:
-                        lab = (this_turn if scenario.during else whole_run).enter_context(Lab())
-                        running[name] = contenders.start(name, lab, scenario)
-                    rounds[name].append(run_round(running[name], scenario, options))
-            except (LoadFailed, AssertionError) as failure:
-                failures[name] = str(failure)
+            with blaming(name), contextlib.ExitStack() as this_turn:
+                if scenario.during or name not in running:
+                    lifetime = this_turn if scenario.during else whole_run
+                    lifetime.enter_context(blaming(name))
+                    running[name] = contenders.start(name, lifetime.enter_context(Lab()), scenario)
+                rounds[name].append(run_round(running[name], scenario, options))
     results = {name: medians(rounds[name]) for name in names if name not in failures}
     return {"name": scenario.name, "goal": scenario.goal, "results": results, "ratios": compare(results),
             "failures": failures, "rounds": rounds}

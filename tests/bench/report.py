@@ -61,7 +61,7 @@ def chart(rows: list[Row]) -> str:
     def text(x: float, y: float, content: str, attributes: str = "") -> str:
         return f'<text x="{x:.0f}" y="{y:.0f}" {attributes}>{html.escape(content)}</text>'
 
-    left, span, bar = 170, 440, 13
+    left, span, bar = 170, 420, 13
     shapes = [text(16, 26, "Proxy CPU per request, in µs. Shorter is better; each row has its own scale.",
                    'font-size="14" font-weight="bold"')]
     y = 48
