@@ -16,7 +16,7 @@ fuzz-%: FORCE
 	@$(call install_packages,build fuzz)
 	@$(MAKE) $(SUBMAKE_FLAGS) $(FUZZ_BUILD) build/fuzz/fuzzers/$*
 	@mkdir -p build/fuzz/corpus/$*
-	build/fuzz/fuzzers/$* -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=2048 -verbosity=0 \
+	build/fuzz/fuzzers/$* -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=2048 -verbosity=0 -print_funcs=0 \
 		-print_final_stats=1 -artifact_prefix=build/fuzz/$*- $(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) \
 		build/fuzz/corpus/$* $(wildcard tests/fuzz/seeds/$*)
 
