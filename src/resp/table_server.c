@@ -4,6 +4,9 @@
 #define MIGRATE_KEYS KEYS(3, 3, 1), .key_finder = FIND_MIGRATE
 
 static const char own_clients[] = "covers the proxy's clients, not the nodes'";
+static const char only_off[] = "only OFF is accepted, since clients share node connections";
+static const char no_tracking[] = "clients share node connections, so tracking is always off";
+static const char pauses_all[] = "a paused node would look dead to every proxy";
 static const char moves_keys[] = "Ringway decides which node holds a key";
 static const char across_nodes[] = "see the 'transactions' setting for keys on several nodes";
 static const char declared_keys[] = "runs where its declared keys are, and must touch no others";
@@ -33,7 +36,7 @@ struct command table_server[] = {
 
     /* Clients */
     ROW("client",               -2, SPECIAL, 0, NO_KEY, AT_SLOW),
-    ROW("client|caching",       3,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW),
+    ROW("client|caching",       3,  REFUSED, 0, NO_KEY, AT_CONNECTION | AT_SLOW, .note = no_tracking),
     ROW("client|capa",          -3, SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW),
     ROW("client|getname",       2,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW),
     ROW("client|getredir",      2,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW),
@@ -43,16 +46,16 @@ struct command table_server[] = {
     ROW("client|info",          2,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW, .note = own_clients),
     ROW("client|kill",          -3, SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_OPERATOR, .note = own_clients),
     ROW("client|list",          -2, SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_OPERATOR, .note = own_clients),
-    ROW("client|no-evict",      3,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_OPERATOR),
-    ROW("client|no-touch",      3,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW),
-    ROW("client|pause",         -3, SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_OPERATOR),
+    ROW("client|no-evict",      3,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_OPERATOR, .note = only_off),
+    ROW("client|no-touch",      3,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW, .note = only_off),
+    ROW("client|pause",         -3, REFUSED, 0, NO_KEY, AT_CONNECTION | AT_OPERATOR, .note = pauses_all),
     ROW("client|reply",         3,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW),
     ROW("client|setinfo",       4,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW),
     ROW("client|setname",       3,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW),
-    ROW("client|tracking",      -3, SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW),
-    ROW("client|trackinginfo",  2,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW),
+    ROW("client|tracking",      -3, SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_SLOW, .note = only_off),
+    ROW("client|trackinginfo",  2,  REFUSED, 0, NO_KEY, AT_CONNECTION | AT_SLOW, .note = no_tracking),
     ROW("client|unblock",       -3, SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_OPERATOR),
-    ROW("client|unpause",       2,  SPECIAL, 0, NO_KEY, AT_CONNECTION | AT_OPERATOR),
+    ROW("client|unpause",       2,  REFUSED, 0, NO_KEY, AT_CONNECTION | AT_OPERATOR, .note = pauses_all),
 
     /* Transactions */
     ROW("discard", 1,  SPECIAL, 0, NO_KEY,         AT_TRANSACTION | AT_FAST),

@@ -20,6 +20,5 @@ pools:
   b:
     <<: *shared
     listen: 127.0.0.1:6381
-    auth:
-      users: [{name: u, passwords: [p, {env: P}], commands: ["@read", "-get"], keys: ["u:"]}]
+    users: [{name: u, passwords: [p, {env: P}], commands: ["@read", "-get"], keys: ["u:"]}]
     rollout: {percent: 2.5, ring: arcs, prefixes: [x]}
