@@ -23,6 +23,11 @@ bool access_shows_key(const struct client *client, struct span key)
     return !key_is_reserved(key) && (!client->user || is_within(&client->user->key_prefixes, key, ""));
 }
 
+bool access_allows_subscription(const struct client *client, struct span name, bool is_pattern)
+{
+    return !client->user || is_within(&client->user->channel_prefixes, name, is_pattern ? "*?[\\" : "");
+}
+
 static bool is_one_of(const struct command *command, const char *const *names)
 {
     while (*names && strcmp(*names, command->name) != 0)

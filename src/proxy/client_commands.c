@@ -1,6 +1,7 @@
 #include "proxy/client_commands.h"
 
 #include "proxy/feature.h"
+#include "proxy/pubsub.h"
 
 #include <inttypes.h>
 
@@ -46,7 +47,9 @@ void client_describe(const struct client *client, struct text *out)
                 conn_local(&client->conn).string, client->conn.fd, or_empty(client->name),
                 (now - client->created_at) / MILLISECONDS(1000),
                 (now - client->active_at) / MILLISECONDS(1000), flags, client->kind.database);
-    text_append(out, SPAN(" sub=0 psub=0 ssub=0 multi=-1"));
+    text_printf(out, " sub=%zu psub=%zu ssub=%zu multi=-1", pubsub_subscription_count(client, TOPIC_CHANNEL),
+                pubsub_subscription_count(client, TOPIC_PATTERN),
+                pubsub_subscription_count(client, TOPIC_SHARD_CHANNEL));
     text_printf(
         out,
         " qbuf=%zu qbuf-free=0 argv-mem=%zu multi-mem=0 obl=0 oll=0 omem=%zu tot-mem=%zu events=r cmd=%s "

@@ -6,6 +6,8 @@ extern const struct feature client_feature;
 extern const struct feature client_search_feature;
 extern const struct feature info_feature;
 extern const struct feature keyspace_feature;
+extern const struct feature publish_feature;
+extern const struct feature subscribe_feature;
 extern const struct feature scan_feature;
 extern const struct feature scripts_feature;
 extern const struct feature server_feature;
@@ -20,6 +22,8 @@ const struct feature *const features[] = {
     &client_search_feature,
     &info_feature,
     &keyspace_feature,
+    &publish_feature,
+    &subscribe_feature,
     &scan_feature,
     &scripts_feature,
     &server_feature,

@@ -5,9 +5,10 @@
 #include "proxy/request.h"
 
 enum gate {
-    GATE_LOGIN = 1 << 0,  /* the client has not logged in */
-    GATE_ACCESS = 1 << 1, /* its user is restricted */
-    GATE_MULTI = 1 << 3,  /* the client is inside MULTI */
+    GATE_LOGIN = 1 << 0,      /* the client has not logged in */
+    GATE_ACCESS = 1 << 1,     /* its user is restricted */
+    GATE_SUBSCRIBED = 1 << 2, /* the client has subscriptions */
+    GATE_MULTI = 1 << 3,      /* the client is inside MULTI */
 };
 
 /* Returns true to let the request go on. Otherwise the gate has taken it over, as a handler would. */

@@ -10,7 +10,7 @@
 
 void link_end_loan(struct link *link)
 {
-    if (link->borrower)
+    if (link->borrower && !link_is_listening(link))
         link->node->pool->dedicated_links--;
     link->borrower = NULL;
 }
@@ -154,6 +154,24 @@ static void take_unasked_value(struct link *link, struct bytes value)
     if (link->borrower && link->borrower->on_push)
         link->borrower->on_push(link, value);
     else if (value.span.data[0] != '>')
+        link_answer(link, value);
+}
+
+static inline void answer_first(struct link *link, struct bytes value)
+{
+    struct call *call = take_call(link);
+    if (UNLIKELY(value_is_error(value.span)))
+        note_error_reply(link->node, value.span);
+    if (LIKELY(!link->patient))
+        latency_record(&link->node->stats.latency, link->worker->now - call->sent_at);
+    call->on_reply(call, &(struct reply){.bytes = value, .node = link->node});
+}
+
+void link_answer(struct link *link, struct bytes value)
+{
+    if (link->first)
+        answer_first(link, value);
+    else
         fail(link, CAUSE_CONNECTION, "it sent a reply that nothing asked for");
 }
 
@@ -163,16 +181,11 @@ static void take_value(struct link *link, struct bytes value)
         take_greeting_reply(link, value.span);
         return;
     }
-    if (UNLIKELY(!link->first || value.span.data[0] == '>')) {
+    if (UNLIKELY(!link->first || value.span.data[0] == link->push_type)) {
         take_unasked_value(link, value);
         return;
     }
-    struct call *call = take_call(link);
-    if (UNLIKELY(value_is_error(value.span)))
-        note_error_reply(link->node, value.span);
-    if (LIKELY(!link->patient))
-        latency_record(&link->node->stats.latency, link->worker->now - call->sent_at);
-    call->on_reply(call, &(struct reply){.bytes = value, .node = link->node});
+    answer_first(link, value);
 }
 
 static void take_values(struct link *link)
@@ -281,6 +294,7 @@ struct link *link_open(struct node *node, struct link_kind kind)
     link->worker = node->pool->worker;
     link->node = node;
     link->kind = kind;
+    link->push_type = '>';
     link->progress_at = link->worker->now;
     list_init(&link->to_flush);
     list_init(&link->in_spares);

@@ -67,6 +67,7 @@ struct link {
         LINK_CLOSED
     } state;
     struct link_kind kind;
+    char push_type; /* the first byte of the values that go to on_push even while calls wait */
     bool has_socket;
     bool dedicated;
     bool retired; /* it closes once its calls are answered; a borrower with a patient call should end that */
@@ -87,6 +88,14 @@ struct link {
     struct list in_spares;
     struct conn conn;
 };
+
+/* In RESP2 a subscribed connection sends its messages as arrays. */
+#define LISTENING_PUSH_TYPE '*'
+
+static inline bool link_is_listening(const struct link *link)
+{
+    return link->push_type == LISTENING_PUSH_TYPE;
+}
 
 static inline void link_schedule(struct link *link)
 {
@@ -119,6 +128,9 @@ static inline void link_send(struct link *link, struct bytes command, struct cal
 
 /* Sends a command whose reply does not matter. */
 void link_send_and_forget(struct link *link, struct bytes command);
+
+/* For on_push: the value is the reply to the oldest call. */
+void link_answer(struct link *link, struct bytes value);
 
 /* For a borrower: resets the connection. Waiting calls fail, and on_lost does not come. */
 void link_close(struct link *link);

@@ -21,6 +21,8 @@ static uint32_t incarnation_of(const struct node_route *route, enum link_role ro
 
 static void follow_route(struct link *link, const struct node_route *before, const struct node_route *now)
 {
+    if (link_is_listening(link))
+        return;
     enum link_role role = link->kind.role;
     bool down = role == LINK_TO_PRIMARY && now->state != NODE_UP;
     /* A store's node may only be slow, and what it has been sent deserves the whole request timeout. */
@@ -58,8 +60,11 @@ void node_leave_view(struct node *node)
 {
     if (--node->views > 0)
         return;
-    LIST_EACH (link, &node->links)
-        link_retire(CONTAINER_OF(link, struct link, in_node));
+    LIST_EACH (item, &node->links) {
+        struct link *link = CONTAINER_OF(item, struct link, in_node);
+        if (!link_is_listening(link))
+            link_retire(link);
+    }
     node_collect(node);
 }
 
@@ -106,6 +111,16 @@ struct link *node_borrow_link(struct node *node, struct link_kind kind, const st
     link->borrower = borrower;
     link->context = context;
     node->pool->dedicated_links++;
+    return link;
+}
+
+struct link *node_open_listening_link(struct node *node, const struct link_borrower *borrower, void *context)
+{
+    struct link *link = link_open(node, (struct link_kind){.protocol = RESP2, .role = LINK_TO_PRIMARY});
+    link->push_type = LISTENING_PUSH_TYPE;
+    link->dedicated = true;
+    link->borrower = borrower;
+    link->context = context;
     return link;
 }
 

@@ -48,6 +48,10 @@ struct link *node_borrow_link(struct node *node, struct link_kind kind, const st
  */
 void node_return_link(struct link *link);
 
+/* A link to subscribe on, outside limits.dedicated_connections. No new view retires it, since messages would
+ * be lost: the borrower closes it. */
+struct link *node_open_listening_link(struct node *node, const struct link_borrower *borrower, void *context);
+
 /* For link.c. */
 void node_forget_link(struct node *node, struct link *link);
 void node_collect(struct node *node);
