@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static const int handled_signals[] = {SIGHUP, SIGTERM, SIGINT};
+static const int handled_signals[] = {SIGHUP, SIGUSR2, SIGTERM, SIGINT};
 
 struct daemon {
     struct fleet fleet;
@@ -30,6 +30,10 @@ static void on_signal(uv_signal_t *handle, int number)
         return;
     if (number == SIGHUP) {
         reload_request(fleet, NULL, NULL);
+        return;
+    }
+    if (number == SIGUSR2) {
+        service_upgrade(&fleet->service);
         return;
     }
     log_info("stopping", "answering what is in flight, on %s", number == SIGTERM ? "SIGTERM" : "SIGINT");
@@ -69,6 +73,7 @@ static void on_started(void *context, bool applied, const char *report)
         return;
     if (applied) {
         log_info("ready", "ringway %s serves %s", RINGWAY_VERSION, report);
+        service_ready(&daemon->fleet.service);
         return;
     }
     log_error("start_failed", "%s", report);

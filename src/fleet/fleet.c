@@ -128,6 +128,7 @@ void fleet_open(struct fleet *fleet, const char *path)
 {
     *fleet = (struct fleet){0};
     REQUIRE(uv_loop_init(&fleet->loop) == 0);
+    service_open(&fleet->service);
     mailbox_open(&fleet->mailbox, &fleet->loop);
     resolver_open(&fleet->resolver, &fleet->loop, &fleet->mailbox);
     reloader_open(fleet, path);
@@ -168,6 +169,7 @@ void fleet_stop(struct fleet *fleet)
     if (fleet->stopping)
         return;
     fleet->stopping = true;
+    service_close(&fleet->service);
     workers_stop(fleet->workers, fleet->plan ? fleet->plan->config->drain_timeout : 0, on_workers_stopped,
                  fleet);
 }

@@ -10,6 +10,7 @@
 #include "fleet/plan.h"
 #include "fleet/reload.h"
 #include "fleet/resolver.h"
+#include "fleet/service.h"
 #include "proxy/workers.h"
 
 struct fleet_node;
@@ -19,6 +20,7 @@ struct fleet {
     struct mailbox mailbox;
     struct resolver resolver;
     struct reloader reloader;
+    struct service service;
     struct workers *workers; /* NULL once they have stopped */
     bool stopping;
     bool left_threads; /* it closed while a job was stuck: see job_abandon_all */

@@ -33,6 +33,8 @@ static void end(struct fleet *fleet, bool applied)
     else if (!reloader->first)
         log_error("reload_failed", "%s; the previous file stays in force", text_string(&report));
 
+    service_reloaded(&fleet->service, applied);
+
     struct list served;
     list_take_all(&served, &reloader->served);
     answer(&served, applied, text_string(&report));
@@ -79,13 +81,15 @@ static void commit(struct job *job)
 static void begin(struct fleet *fleet)
 {
     struct reloader *reloader = &fleet->reloader;
-    if (fleet->stopping)
+    /* Once replaced, it could take a newly listed port from its successor. */
+    if (fleet->stopping || fleet->service.phase == SERVICE_RETIRING)
         answer(&reloader->waiting, false, STOPPING);
     if (list_is_empty(&reloader->waiting) || !list_is_empty(&reloader->served))
         return;
     list_take_all(&reloader->served, &reloader->waiting);
     reloader->first = !fleet->plan;
     reloader->previous = fleet->plan;
+    service_reloading(&fleet->service);
     watch_note_loading(&reloader->watch);
     if (!job_start(&reloader->job, &fleet->mailbox))
         fail(fleet, "cannot start a thread to read the file");

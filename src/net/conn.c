@@ -1,5 +1,6 @@
 #include "net/conn.h"
 
+#include "base/log.h"
 #include "net/socket.h"
 #include "net/tls_session.h"
 
@@ -32,6 +33,10 @@ static void poll_for(struct conn *conn, unsigned events)
 
 static void fail(struct conn *conn)
 {
+    /* A load balancer's check connects and leaves, which is not worth a line. */
+    if (conn->phase == PHASE_ACCEPTED_HANDSHAKE && tls_session_heard_peer(conn->tls))
+        log_warning("tls_refused", "client %s on %s: %s", conn_peer(conn).string, conn_local(conn).string,
+                    conn_error(conn));
     conn->phase = PHASE_OVER;
     poll_for(conn, 0);
     if (conn->tls)
@@ -250,7 +255,10 @@ struct address_text conn_peer(const struct conn *conn)
 {
     /* A unix client has no name of its own. Redis shows the listener's path, too. */
     struct address peer = socket_peer_address(conn->fd);
-    return peer.host[0] ? address_format(&peer) : conn_local(conn);
+    if (peer.host[0])
+        return address_format(&peer);
+    struct address local = socket_local_address(conn->fd);
+    return local.port ? (struct address_text){"unknown"} : address_format(&local);
 }
 
 struct address_text conn_local(const struct conn *conn)

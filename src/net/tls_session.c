@@ -90,11 +90,14 @@ static void note_failure(struct tls_session *session, int outcome)
 {
     int cause = errno;
     long verdict = SSL_get_verify_result(session->ssl);
+    int code = ERR_GET_REASON(ERR_peek_error());
     const char *reason = ERR_reason_error_string(ERR_peek_error());
     ERR_clear_error();
     if (verdict != X509_V_OK && SSL_get_verify_mode(session->ssl) != SSL_VERIFY_NONE)
         text_printf(&session->failure, "TLS: the peer's certificate was refused: %s",
                     X509_verify_cert_error_string(verdict));
+    else if (code == SSL_R_WRONG_VERSION_NUMBER)
+        text_printf(&session->failure, "TLS: the peer does not speak TLS");
     else if (reason)
         text_printf(&session->failure, "TLS: %s", reason);
     else if (outcome == SSL_ERROR_SYSCALL && cause)
@@ -115,6 +118,11 @@ unsigned tls_session_handshake(struct tls_session *session)
     }
     note_input(session, SSL_has_pending(session->ssl));
     return 0;
+}
+
+bool tls_session_heard_peer(const struct tls_session *session)
+{
+    return BIO_number_read(SSL_get_rbio(session->ssl)) > 0;
 }
 
 ssize_t tls_session_read(struct tls_session *session, char *into, size_t room)

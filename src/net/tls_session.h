@@ -18,6 +18,7 @@ bool tls_session_holds_input(const struct tls_session *session);
 
 /* 0 when done, CONN_FAILED, or the event to wait for. */
 unsigned tls_session_handshake(struct tls_session *session);
+bool tls_session_heard_peer(const struct tls_session *session);
 
 /* As conn_read and conn_write. */
 ssize_t tls_session_read(struct tls_session *session, char *into, size_t room);

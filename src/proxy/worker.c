@@ -168,13 +168,19 @@ static void on_drain_deadline(uv_timer_t *timer)
     uv_timer_start(timer, on_drain_deadline, TICK_MILLISECONDS, 0);
 }
 
+size_t worker_stop_accepting(struct worker *worker)
+{
+    if (worker->acceptor)
+        acceptor_close(worker->acceptor);
+    worker->acceptor = NULL;
+    return atomic_load(&worker->client_count);
+}
+
 void worker_drain(struct worker *worker, uint32_t deadline)
 {
     worker_read_clock(worker);
     worker->phase = WORKER_DRAINING;
-    if (worker->acceptor)
-        acceptor_close(worker->acceptor);
-    worker->acceptor = NULL;
+    worker_stop_accepting(worker);
     LIST_EACH (pool, &worker->pools)
         pool_drain(CONTAINER_OF(pool, struct pool, in_worker), CLOSE_SHUTDOWN);
     uv_timer_start(&worker->drain_deadline, on_drain_deadline, deadline, 0);

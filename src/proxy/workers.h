@@ -49,3 +49,6 @@ struct visit {
 /* The control thread or a worker, naming its own mailbox. Runs on_worker on each worker's thread in turn,
  * then on_done back on the caller's, never before returning. Stopping waits for visits under way. */
 void workers_visit(struct workers *workers, struct mailbox *home, struct visit *visit);
+
+/* Inside a visit. The worker takes no more connections, ever. Returns how many clients it still serves. */
+size_t worker_stop_accepting(struct worker *worker);
