@@ -110,6 +110,11 @@ static bool declare(struct reader *reader, const struct yaml_value *at, struct c
 {
     for (char *letter = written->name; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
+    /* A file must keep working when a later version learns the module's commands. */
+    if (strchr(written->name, '.') && command_named(span_of(written->name))) {
+        reader_warn(reader, at, "declare: \"%s\" is built in, so this has no effect", written->name);
+        return true;
+    }
     if (!check_declared_name(reader, yaml_place(at, "name"), pool, written->name))
         return false;
     if (!yaml_get(at, "last_key"))

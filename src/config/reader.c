@@ -51,7 +51,7 @@ static bool refuse_key(struct reader *reader, const char *section, const struct 
     const struct yaml_value *key = entry->key;
     struct yaml_quote quote = yaml_quote_key(entry);
     const struct setting *nearest = table;
-    const char *home = table != schema_pool && setting_for_key(schema_pool, key) ? "a pool" : NULL;
+    const char *home = reader->config && setting_for_key(schema_pool, key) ? "a pool" : NULL;
     for (const struct setting *setting = table; setting->name; setting++) {
         if (edit_distance(key->text, setting->name) < edit_distance(key->text, nearest->name))
             nearest = setting;

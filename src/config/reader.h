@@ -16,7 +16,7 @@ struct reader {
     enum reader_source source;
     const char *directory;     /* absolute, with a final '/'; NULL for a record */
     struct arena *arena;       /* owns what is being read */
-    struct config *config;     /* takes the warnings; NULL for a record */
+    struct config *config;     /* takes the warnings; NULL unless a fleet file is being read */
     struct name_map listeners; /* endpoints.c's */
     uint64_t ring_bytes;       /* an estimate for every ring so far */
 };
