@@ -24,6 +24,12 @@ static const struct subcommand subcommands[] = {
      "  --explain    say which route, ring and side of a rollout decide\n"
      "  --json       print JSON",
      "Print the node that owns each key", "ringway locate conf/fleet.yaml user:1 user:2 --owners 2"},
+    {"import", cli_import,
+     "TWEMPROXY.yml [--unsigned-bytes] [--json]\n\n"
+     "  --unsigned-bytes  twemproxy ran on ARM, POWER or s390x Linux\n"
+     "  --json            print JSON",
+     "Print the fleet file that places every key where twemproxy did",
+     "ringway import nutcracker.yml > fleet.yaml"},
     {"help", show_help, "[COMMAND]", "Show how to use a command", "ringway help serve"},
 };
 
