@@ -1,8 +1,8 @@
 #include "cli/commands.h"
+#include "cli/offline.h"
 #include "config/twemproxy.h"
 
 #include <getopt.h>
-#include <jansson.h>
 #include <stdio.h>
 
 static json_t *lines_of(const struct text *text)
@@ -15,11 +15,8 @@ static json_t *lines_of(const struct text *text)
 
 static void print_json(const struct conversion *result)
 {
-    json_t *report = json_pack("{s:s?, s:o, s:o}", "fleet", result->fleet.data, "notes",
-                               lines_of(&result->notes), "skipped", lines_of(&result->skipped));
-    json_dumpf(report, stdout, JSON_INDENT(2));
-    putchar('\n');
-    json_decref(report);
+    offline_print_json(json_pack("{s:s?, s:o, s:o}", "fleet", result->fleet.data, "notes",
+                                 lines_of(&result->notes), "skipped", lines_of(&result->skipped)));
 }
 
 static void print_remarks(const char *kind, const struct text *text)

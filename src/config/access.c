@@ -47,7 +47,12 @@ static size_t right_of(const struct config_pool *pool, const struct command *com
 bool config_user_may_run(const struct config_pool *pool, const struct config_user *user,
                          const struct command *command)
 {
-    return !user->commands || user->commands[right_of(pool, command)];
+    if (!user->commands)
+        return true;
+    /* By name, since a request may carry a declaration from before a reload. */
+    if (command->index == command_count())
+        command = config_declared_command(pool, span_of(command->name));
+    return command && user->commands[right_of(pool, command)];
 }
 
 static size_t known_count(const struct config_pool *pool)

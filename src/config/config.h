@@ -202,9 +202,11 @@ struct config *config_parse(const char *path, struct span written, struct text *
 /* The declaration that covers a command which is not built in, or NULL. A family's name is like "json.*". */
 const struct command *config_declared_command(const struct config_pool *pool, struct span name);
 
-/* `user` is one of the pool's, and `command` is built in or declared by that same pool. */
+/* `user` is one of the pool's; `command` is built in or declared. */
 bool config_user_may_run(const struct config_pool *pool, const struct config_user *user,
                          const struct command *command);
+
+bool config_node_has_labels(const struct config_node *node, const struct config_strings *labels);
 
 /* The release functions accept NULL. */
 struct config *config_retain(struct config *config);

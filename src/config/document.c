@@ -238,6 +238,8 @@ static void report_syntax(const struct document *document, const yaml_parser_t *
         document_report(document, &at, "%s; save the file as UTF-8 text", parser->problem);
     } else if (parser->error == YAML_SCANNER_ERROR && *parser->buffer.pointer == '\t') {
         document_report(document, &at, "YAML allows no tab here; use spaces");
+    } else if (parser->error == YAML_SCANNER_ERROR && *parser->buffer.pointer == '`' && at.column == 1) {
+        document_report(document, &at, "remove the Markdown code fence");
     } else if (strstr(parser->problem, "cannot start any token")) {
         document_report(document, &at, "text that starts with '@', '%%' or '`' needs quotes");
     } else if (parser->context) {

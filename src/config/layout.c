@@ -112,12 +112,23 @@ static bool read_parts(struct reader *reader, struct roster *roster, const struc
     return ok && reader_rings(reader, source, layout);
 }
 
-static bool uses_label(const struct config_layout *layout, const char *label)
+bool config_node_has_labels(const struct config_node *node, const struct config_strings *labels)
+{
+    for (size_t wanted = 0; wanted < labels->count; wanted++) {
+        size_t own = 0;
+        while (own < node->labels.count && strcmp(node->labels.items[own], labels->items[wanted]) != 0)
+            own++;
+        if (own == node->labels.count)
+            return false;
+    }
+    return true;
+}
+
+static bool any_node_has_labels(const struct config_layout *layout, const struct config_strings *labels)
 {
     for (size_t i = 0; i < layout->node_count; i++)
-        for (size_t j = 0; j < layout->nodes[i].labels.count; j++)
-            if (strcmp(layout->nodes[i].labels.items[j], label) == 0)
-                return true;
+        if (config_node_has_labels(&layout->nodes[i], labels))
+            return true;
     return false;
 }
 
@@ -141,12 +152,9 @@ static bool read_rollout(struct reader *reader, struct roster *roster, const str
         text_append(reader->document.error, SPAN(" (in the rollout)"));
         return false;
     }
-    for (size_t i = 0; i < rollout->labels.count; i++) {
-        const char *label = rollout->labels.items[i];
-        if (!uses_label(layout, label) && !uses_label(rollout->next, label))
-            return READER_FAIL(reader, yaml_place(written, "labels"), "no node has the label \"%s\"", label);
-    }
-    return true;
+    return any_node_has_labels(layout, &rollout->labels) ||
+           any_node_has_labels(rollout->next, &rollout->labels) ||
+           READER_FAIL(reader, yaml_place(written, "labels"), "no node has all of these labels");
 }
 
 bool reader_layout(struct reader *reader, const struct yaml_value *mapping, struct config_layout **layout)

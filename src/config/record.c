@@ -118,9 +118,12 @@ void config_layout_format(const struct config_layout *layout, struct text *out)
 static bool read_record(struct reader *reader, struct config_layout **layout)
 {
     static const struct setting keys[] = {
-        {.name = "format", .flags = BY_HAND},  {.name = "ring", .flags = BY_HAND},
-        {.name = "nodes", .flags = BY_HAND},   {.name = "routes", .flags = BY_HAND},
-        {.name = "rollout", .flags = BY_HAND}, {0},
+        {.name = "format", .flags = BY_HAND | REQUIRED},
+        {.name = "ring", .flags = BY_HAND},
+        {.name = "nodes", .flags = BY_HAND},
+        {.name = "routes", .flags = BY_HAND},
+        {.name = "rollout", .flags = BY_HAND},
+        {0},
     };
     const struct yaml_value *root = reader->document.root;
     const struct yaml_value *format = yaml_get(root, "format");

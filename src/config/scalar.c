@@ -12,6 +12,10 @@
 static bool refuse(struct reader *reader, const struct setting *setting, const struct yaml_value *value,
                    const char *expected)
 {
+    for (size_t i = 0; i < value->text.length; i++)
+        if ((unsigned char)value->text.data[i] > 0x7f)
+            return READER_FAIL(reader, value, "%s: expected %s, in ASCII characters", setting->name,
+                               expected);
     struct yaml_quote quote = yaml_quote(value);
     return READER_FAIL(reader, value, "%s: expected %s%s%s", setting->name, expected,
                        quote.string[0] ? ", not" : "", quote.string);

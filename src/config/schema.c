@@ -91,7 +91,7 @@ const struct setting schema_rollout[] = {
     HAND("nodes", SECTION, 0, "The next nodes, all of them. The default is the current ones.", ),
     HAND("routes", SECTION, 0, "The next routes, all of them. The default is the current ones.", ),
     ROW("percent", basis_points, BASIS_POINTS, "The share of keys that the next ring places.", RANGE(NULL, "0%", "100%"), .flags = REQUIRED),
-    ROW("labels", labels, NAME, "Limits the rollout to nodes with these labels.", .most_items = 16, .flags = NOT_EMPTY),
+    ROW("labels", labels, NAME, "A key moves only between nodes that have all of these labels.", .most_items = 16, .flags = NOT_EMPTY),
     ROW("prefixes", prefixes, PREFIX, "Limits the rollout to keys with one of these prefixes.", .most_items = 1024, .flags = NOT_EMPTY),
     {0},
 };

@@ -95,7 +95,7 @@ static bool check_access(struct request *request, const struct invocation *invoc
 {
     const struct config_user *user = request->client->user;
     const struct command *command = request->command;
-    if (user->commands && !user->commands[command->index])
+    if (!config_user_may_run(request->client->pool->view->settings, user, command))
         request_reject(request, CAUSE_AUTH, "NOPERM this user has no permissions to run the '%s' command",
                        command->name);
     else if (!may_use_keys(user, command, invocation))

@@ -24,10 +24,10 @@ struct rollout *rollout_build(const struct placement_table *current, const struc
         rollout->may_give = allocate_zeroed(node_count, sizeof(bool));
         rollout->may_take = allocate_zeroed(node_count, sizeof(bool));
         for (size_t i = 0; i < current->layout->node_count; i++)
-            rollout->may_give[i] = placement_node_has_labels(&current->layout->nodes[i], &settings->labels);
+            rollout->may_give[i] = config_node_has_labels(&current->layout->nodes[i], &settings->labels);
         for (size_t i = 0; i < next->layout->node_count; i++)
             rollout->may_take[next_numbers[i]] =
-                placement_node_has_labels(&next->layout->nodes[i], &settings->labels);
+                config_node_has_labels(&next->layout->nodes[i], &settings->labels);
     }
     return rollout;
 }
@@ -86,7 +86,7 @@ static uint64_t scoped_nodes_fingerprint(const struct rollout *rollout, const st
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < layout->node_count; i++) {
-        if (placement_node_has_labels(&layout->nodes[i], &rollout->settings->labels))
+        if (config_node_has_labels(&layout->nodes[i], &rollout->settings->labels))
             sum += hash_string(layout->nodes[i].name);
     }
     return sum;

@@ -2,18 +2,6 @@
 
 #include <xxhash.h>
 
-bool placement_node_has_labels(const struct config_node *node, const struct config_strings *labels)
-{
-    for (size_t wanted = 0; wanted < labels->count; wanted++) {
-        size_t own = 0;
-        while (own < node->labels.count && strcmp(node->labels.items[own], labels->items[wanted]) != 0)
-            own++;
-        if (own == node->labels.count)
-            return false;
-    }
-    return true;
-}
-
 static bool names_a_subset(const struct config_route *route)
 {
     return route->node || route->labels.count > 0;
@@ -45,7 +33,7 @@ static size_t gather_members(const struct config_layout *layout, const struct co
         /* A pin holds whatever the weight, so a node of weight 0 can serve one tenant alone. */
         if (subset && subset->node)
             member.weight = strcmp(node->name, subset->node) == 0 ? RING_WEIGHT_UNIT : 0;
-        if (member.weight && (!subset || placement_node_has_labels(node, &subset->labels)))
+        if (member.weight && (!subset || config_node_has_labels(node, &subset->labels)))
             members[count++] = member;
     }
     return count;

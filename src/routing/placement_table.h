@@ -34,9 +34,6 @@ void placement_table_build(struct placement_table *table, const struct config_la
 void placement_table_free(struct placement_table *table);
 size_t placement_table_memory(const struct placement_table *table);
 
-/* True when the node has every one of the labels. */
-bool placement_node_has_labels(const struct config_node *node, const struct config_strings *labels);
-
 static inline struct placement_choice placement_table_choose(const struct placement_table *table,
                                                              struct span key)
 {
