@@ -16,6 +16,8 @@ struct subcommand {
 static int show_help(int argc, char **argv);
 
 static const struct subcommand subcommands[] = {
+    {"serve", cli_serve, "FILE", "Run in the foreground; SIGHUP reloads FILE, SIGTERM drains and exits",
+     "ringway serve fleet.yaml"},
     {"locate", cli_locate,
      "FILE [KEY...] [--pool NAME] [--owners N] [--explain] [--json]\n\n"
      "  KEY...       read one a line from standard input if none is given\n"

@@ -7,8 +7,8 @@
 #include "routing/placement.h"
 
 enum node_state {
-    NODE_UP,   /* takes traffic; also the state of a node that has not failed a probe yet */
-    NODE_DOWN, /* its keys get a prompt error */
+    NODE_UP,   /* takes traffic */
+    NODE_DOWN, /* its keys get a prompt error; also the state of a node that has not passed a probe yet */
 };
 
 struct node_route {
