@@ -135,7 +135,12 @@ static void put_behaviour(struct draft *draft)
             "auto_eject_hosts became \"mode: cache\": only a dead node's keys move, and it returns when it "
             "passes probes");
     }
-    if (old->redis_db)
+    if (old->redis_db && old->redis_auth)
+        remark(draft, &draft->notes,
+               "redis_db is left out: twemproxy sends SELECT before AUTH, so nodes with a password kept its "
+               "keys in database 0; if INFO keyspace shows them in db%u, add \"database: %u\"",
+               old->redis_db, old->redis_db);
+    else if (old->redis_db)
         text_printf(&draft->yaml, "    database: %u\n", old->redis_db);
     if (old->timeout)
         text_printf(&draft->yaml, "    timeouts: {connect: %ums, request: %ums}\n", old->timeout,
