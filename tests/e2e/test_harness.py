@@ -1,8 +1,10 @@
 """The harness breaks things as it says it does; the failure tests rest on that."""
 
+import signal
+
 import pytest
 
-from harness import HANG_UP, Error, Push, decode
+from harness import HANG_UP, Error, Lab, Push, decode
 
 
 @pytest.mark.parametrize("unix", [False, True])
@@ -58,3 +60,24 @@ def test_a_mock_follows_its_script(lab):
     client.send("GET", "k")
     assert client.read_to_end() == b"$5\r\nab"
     assert mock.received("GET") == [[b"GET", b"k"]]
+
+
+@pytest.mark.threaded
+def test_keys_go_where_key_on_says_and_reload_reports_its_result(lab):
+    proxy = lab.proxy([lab.node(), lab.relay(lab.node()), lab.mock(GET=b"+scripted\r\n")], top={"workers": 2})
+    node, relayed, mock = proxy.nodes
+    client = proxy.client()
+    for real in (node, relayed):
+        key = proxy.key_on(real)
+        assert client.call("SET", key, "v") == b"+OK\r\n"
+        assert real.keys() == {key.encode()}
+    assert client.call("GET", proxy.key_on(mock)) == b"+scripted\r\n"
+    assert not proxy.reload("pools: [")
+    assert proxy.reload()
+
+
+def test_a_proxy_that_dies_fails_the_test():
+    with pytest.raises(AssertionError, match="ended with status -9"), Lab() as lab:
+        proxy = lab.proxy(1)
+        proxy.signal(signal.SIGKILL)
+        proxy.wait()

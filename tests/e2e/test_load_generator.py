@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from bench.__main__ import discover
 from bench.workload import Load, LoadFailed, get, mget, set_
 
 
@@ -48,3 +49,10 @@ def test_zipf_keys_follow_their_law(lab):
     for rank in (1, 2, 3):
         share = counts[b"key:%08d" % (rank - 1)] / counts.total()
         assert share == pytest.approx(rank ** -1.2 / total, rel=0.2)
+
+
+def test_every_scenario_file_loads_and_names_are_distinct():
+    groups = discover()
+    names = [*groups, *(entry.name for entries in groups.values() for entry in entries)]
+    assert "get-p16" in names
+    assert len(names) == len(set(names))
