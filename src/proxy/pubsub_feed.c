@@ -34,13 +34,13 @@ static void on_lost(struct link *link)
     feed_free(feed, feed->left_at == 0);
 }
 
-static void take_message(struct hub *hub, enum topic_kind kind, struct span rest, struct bytes message)
+static void take_message(struct feed *feed, enum topic_kind kind, struct span rest, struct bytes message)
 {
     struct span name = value_next(&rest).string;
     struct span channel = kind == TOPIC_PATTERN ? value_next(&rest).string : name;
-    struct map_entry *entry = map_find(&hub->topics[kind], name);
+    struct map_entry *entry = map_find(&feed->hub->topics[kind], name);
     if (entry && !message_is_reserved(channel, value_next(&rest).string))
-        topic_deliver(CONTAINER_OF(entry, struct topic, entry), message);
+        topic_deliver(CONTAINER_OF(entry, struct topic, entry), feed, message);
 }
 
 static void on_push(struct link *link, struct bytes value)
@@ -51,7 +51,7 @@ static void on_push(struct link *link, struct bytes value)
     struct span word = value_next(&rest).string;
     for (enum topic_kind kind = 0; kind < TOPIC_KIND_COUNT; kind++) {
         if (span_equals(word, span_of(topic_words[kind].message))) {
-            take_message(feed->hub, kind, rest, value);
+            take_message(feed, kind, rest, value);
             return;
         }
     }

@@ -58,13 +58,21 @@ struct subscription {
         struct topic *topic;
     } of;
     enum {
-        SUBSCRIPTION_ASKED,
-        SUBSCRIPTION_HEARD, /* by one node at least */
+        SUBSCRIPTION_JOINING,
         SUBSCRIPTION_ACTIVE,
         SUBSCRIPTION_LEAVING, /* still gets the messages that are on their way */
     } state;
     struct list in_topic;
     struct list in_subscriber;
+    struct list questions; /* while joining */
+};
+
+/* A command on a feed that a client waits for. Messages ahead of the reply are older than the command. */
+struct question {
+    struct call call;
+    struct change *change;
+    const struct feed *feed; /* set only when joining; it may be gone, so it serves only to compare */
+    struct list in_subscription;
 };
 
 struct feed {
@@ -119,7 +127,7 @@ void subscription_leave(struct hub *hub, struct subscription *subscription,
 void subscription_free(struct hub *hub, struct subscription *subscription);
 
 /* `message` is a node's whole RESP2 frame. */
-void topic_deliver(struct topic *topic, struct bytes message);
+void topic_deliver(struct topic *topic, const struct feed *from, struct bytes message);
 void topic_disconnect(struct topic *topic);
 
 /* pubsub_hub.c */

@@ -14,12 +14,6 @@ struct change {
     struct text refusal; /* a node's first error */
 };
 
-struct question {
-    struct call call;
-    struct change *change;
-    struct subscription *joining; /* NULL when leaving */
-};
-
 size_t pubsub_subscription_count(const struct client *client, enum topic_kind kind)
 {
     return client->subscriber ? client->subscriber->counts[kind] : 0;
@@ -62,28 +56,27 @@ static void on_answer(struct call *call, const struct reply *reply)
 {
     struct question *question = CONTAINER_OF(call, struct question, call);
     struct change *change = question->change;
-    struct subscription *joining = question->joining;
-    free(question);
-    if (joining && reply->failure != CAUSE_NONE)
+    if (question->feed && reply->failure != CAUSE_NONE)
         client_close(change->request->client, CLOSE_MISSED_MESSAGES);
-    if (joining && !value_is_error(reply->bytes.span))
-        joining->state = SUBSCRIPTION_HEARD;
-    else if (joining && !change->refusal.length)
+    else if (question->feed && value_is_error(reply->bytes.span) && !change->refusal.length)
         text_append(&change->refusal, reply->bytes.span);
+    list_remove(&question->in_subscription);
+    free(question);
     count_answer(change);
 }
 
-static struct call *new_question(struct change *change, struct subscription *joining)
+static struct question *question_new(struct change *change, const struct feed *joining)
 {
     struct question *question = allocate(sizeof *question);
-    *question = (struct question){.call.on_reply = on_answer, .change = change, .joining = joining};
+    *question = (struct question){.call.on_reply = on_answer, .change = change, .feed = joining};
+    list_init(&question->in_subscription);
     change->waiting++;
-    return &question->call;
+    return question;
 }
 
 static struct call *new_parting_question(void *change)
 {
-    return new_question(change, NULL);
+    return &question_new(change, NULL)->call;
 }
 
 /* It starts out waiting for one answer, which the caller counts when it has asked everything. */
@@ -174,8 +167,12 @@ static void join(struct change *change, struct span name)
     struct hub *hub = change->hub;
     struct subscription *subscription = subscription_new(hub, change->subscriber, change->kind, name);
     size_t count = hub_choose_nodes(hub, change->kind, name);
-    for (size_t i = 0; i < count; i++)
-        topic_tap(subscription->of.topic, feed_for(hub, hub->chosen[i]), new_question(change, subscription));
+    for (size_t i = 0; i < count; i++) {
+        struct feed *feed = feed_for(hub, hub->chosen[i]);
+        struct question *question = question_new(change, feed);
+        list_append(&subscription->questions, &question->in_subscription);
+        topic_tap(subscription->of.topic, feed, &question->call);
+    }
     /* Client libraries subscribe again after a lost connection, but not after an error. */
     if (count == 0) {
         log_warning("subscribe_failed", "pool %s: the node to listen on is down",

@@ -44,7 +44,8 @@ struct subscription *subscription_new(struct hub *hub, struct subscriber *subscr
     if (!topic)
         topic = topic_new(hub, kind, name);
     struct subscription *subscription = allocate(sizeof *subscription);
-    *subscription = (struct subscription){.of = {subscriber, topic}, .state = SUBSCRIPTION_ASKED};
+    *subscription = (struct subscription){.of = {subscriber, topic}, .state = SUBSCRIPTION_JOINING};
+    list_init(&subscription->questions);
     map_insert(&hub->subscriptions, &subscription->entry, key_of(&subscription->of));
     list_append(&topic->subscriptions, &subscription->in_topic);
     list_append(&subscriber->subscriptions[kind], &subscription->in_subscriber);
@@ -114,18 +115,27 @@ static void keep_for_later(struct subscriber *subscriber, struct span message)
         text_append(&subscriber->early, message);
 }
 
-void topic_deliver(struct topic *topic, struct bytes message)
+static bool waits_for(const struct subscription *subscription, const struct feed *feed)
+{
+    LIST_EACH (item, &subscription->questions) {
+        if (CONTAINER_OF(item, struct question, in_subscription)->feed == feed)
+            return true;
+    }
+    return false;
+}
+
+void topic_deliver(struct topic *topic, const struct feed *from, struct bytes message)
 {
     struct bytes encoded[PROTOCOL_COUNT] = {[RESP2] = message};
     LIST_EACH (item, &topic->subscriptions) {
         struct subscription *subscription = CONTAINER_OF(item, struct subscription, in_topic);
         struct subscriber *subscriber = subscription->of.subscriber;
         struct client *client = subscriber->client;
-        if (subscription->state == SUBSCRIPTION_ASKED || client->phase >= CLIENT_ENDED)
+        if (waits_for(subscription, from) || client->phase >= CLIENT_ENDED)
             continue;
         if (client->kind.protocol == RESP3 && !encoded[RESP3].owner)
             encoded[RESP3] = copy_as_push(message.span);
-        if (UNLIKELY(subscription->state == SUBSCRIPTION_HEARD || subscriber->early.length))
+        if (UNLIKELY(subscription->state == SUBSCRIPTION_JOINING || subscriber->early.length))
             keep_for_later(subscriber, encoded[client->kind.protocol].span);
         else
             client_push(client, encoded[client->kind.protocol]);
