@@ -43,11 +43,12 @@ def test_a_session_gets_the_bytes_of_redis(lab, shared, protocol):
         ("UNSUBSCRIBE",), ("PUNSUBSCRIBE",), ("SUNSUBSCRIBE",), ("UNSUBSCRIBE", "a", "b"), ("SUBSCRIBE",),
         ("SUBSCRIBE", "a", "b", "a", ""), ("subscribe", "b"), ("PSUBSCRIBE", "a*"), ("SSUBSCRIBE", "a", "s"),
         ("PING",), ("PING", "x", "y"), ("GET", "a"), ("CLIENT", "GETNAME"), ("NOSUCH",), ("GET",),
-        ("PUBLISH", "nobody", "x"), ("PUBSUB", "NUMPAT"), ("PUBSUB", "NUMSUB"), ("PUBSUB", "NUMSUB", "a", "z"),
-        ("UNSUBSCRIBE", "b", "b", "z", ""), ("UNSUBSCRIBE",), ("UNSUBSCRIBE",), ("PUNSUBSCRIBE",), ("GET", "a"),
+        ("PUBLISH", "nobody", "x"), ("PUBSUB", "NUMPAT"), ("PUBSUB", "NUMSUB"),
+        ("PUBSUB", "NUMSUB", "a", "z"), ("UNSUBSCRIBE", "b", "b", "z", ""), ("UNSUBSCRIBE",),
+        ("UNSUBSCRIBE",), ("PUNSUBSCRIBE",), ("GET", "a"),
         ("SUNSUBSCRIBE", "s"), ("SUNSUBSCRIBE",), ("GET", "a"), ("PUBSUB", "HELP"), ("PUBSUB", "NOSUCH"),
-        ("PUBSUB", "CHANNELS", "a", "b"), ("PUBSUB", "CHANNELS"), ("SUBSCRIBE", "a"), ("RESET",), ("GET", "a"),
-        ("SUBSCRIBE", "a"),
+        ("PUBSUB", "CHANNELS", "a", "b"), ("PUBSUB", "CHANNELS"), ("SUBSCRIBE", "a"), ("RESET",),
+        ("GET", "a"), ("SUBSCRIBE", "a"),
     ]
     ours, theirs = (lab.client(server.address, protocol=protocol) for server in (shared, lab.node()))
     for command in session:
@@ -294,7 +295,7 @@ def test_the_proxies_channels_are_out_of_reach(lab):
     node, client = proxy.nodes[0], proxy.client()
     subscribed(node, "ringway:own")
     for command in [("SUBSCRIBE", "a", "ringway:own"), ("SSUBSCRIBE", "ringway:own"),
-                    ("PSUBSCRIBE", "ringway:*"), ("PUBLISH", "ringway:own", 1), ("SPUBLISH", "ringway:own", 1)]:
+                    ("PSUBSCRIBE", "ringway:*"), ("PUBLISH", "ringway:a", 1), ("SPUBLISH", "ringway:a", 1)]:
         assert client.call(*command).startswith(b"-NOPERM")
     assert client.value("PUBSUB", "CHANNELS") == []
     assert client.value("PUBSUB", "NUMSUB", "ringway:own") == [b"ringway:own", 0]
