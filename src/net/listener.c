@@ -56,15 +56,23 @@ static void own_file(struct listener *listener)
     listener->owns_file = !listener->bound.port && lstat(listener->bound.host, &listener->file) == 0;
 }
 
-static void drop(struct listener *listener)
+static void close_socket(struct listener *listener)
 {
-    if (--listener->references > 0)
-        return;
     struct stat now;
     if (listener->owns_file && lstat(listener->bound.host, &now) == 0 &&
         now.st_dev == listener->file.st_dev && now.st_ino == listener->file.st_ino)
         unlink(listener->bound.host);
-    close(listener->fd);
+    listener->owns_file = false;
+    if (listener->fd >= 0)
+        close(listener->fd);
+    listener->fd = -1;
+}
+
+static void drop(struct listener *listener)
+{
+    if (--listener->references > 0)
+        return;
+    close_socket(listener);
     list_remove(&listener->link);
     free(listener);
 }
@@ -237,6 +245,13 @@ void listener_release(struct listener *listener)
         return;
     pthread_mutex_lock(&lock);
     drop(listener);
+    pthread_mutex_unlock(&lock);
+}
+
+void listener_close_early(struct listener *listener)
+{
+    pthread_mutex_lock(&lock);
+    close_socket(listener);
     pthread_mutex_unlock(&lock);
 }
 

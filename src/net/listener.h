@@ -16,6 +16,10 @@ struct listener *listener_open_private(const struct address *address, struct tex
 struct listener *listener_retain(struct listener *listener);
 void listener_release(struct listener *listener);
 
+/* Closes the socket while references remain, so that a stopping process refuses connections and does not
+ * leave them queued. For the thread that accepts, once it has stopped polling for good. */
+void listener_close_early(struct listener *listener);
+
 const struct address *listener_address(const struct listener *listener);
 int listener_fd(const struct listener *listener);
 

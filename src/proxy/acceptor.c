@@ -204,7 +204,12 @@ static void free_acceptor(uv_handle_t *rest_timer)
 
 void acceptor_close(struct acceptor *acceptor)
 {
-    LIST_EACH (item, &acceptor->doors)
-        close_door(CONTAINER_OF(item, struct door, in_acceptor));
+    LIST_EACH (item, &acceptor->doors) {
+        struct door *door = CONTAINER_OF(item, struct door, in_acceptor);
+        struct listener *listener = listener_retain(door->listener);
+        close_door(door);
+        listener_close_early(listener);
+        listener_release(listener);
+    }
     uv_close((uv_handle_t *)&acceptor->rest, free_acceptor);
 }
