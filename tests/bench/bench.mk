@@ -11,7 +11,7 @@ $(LOAD): $(call objects_of,$(wildcard tests/bench/load/*.c)) $(ARCHIVE)
 
 .PHONY: bench bench-programs
 bench-programs: $(PROGRAM) $(LOAD)
-e2e build-and-unit: $(LOAD)
+E2E_PROGRAMS += $(LOAD)
 
 bench:
 	@$(call install_packages,build run bench)

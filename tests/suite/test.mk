@@ -1,6 +1,7 @@
 # make test runs everything. make e2e runs the end-to-end tests on one VARIANT:
 #     make e2e VARIANT=asan PYTEST_ARGS='-k reload'
-# A fragment adds a check of its own to `make test` with MORE_TESTS += target.
+# A fragment adds a check of its own to `make test` with MORE_TESTS += target, and a program that
+# end-to-end tests run with E2E_PROGRAMS += path.
 
 TESTED_VARIANTS := release asan tsan
 # End-to-end tests mostly wait for servers, so there are more of them at a time than cores.
@@ -25,10 +26,14 @@ test:
 build-and-unit-%: FORCE
 	@$(MAKE) VARIANT=$* build-and-unit
 
-build-and-unit: $(PROGRAM) $(if $(filter tsan,$(VARIANT)),$(addprefix unit-,$(THREADED_UNITS)),unit)
+# Expanded late, so that fragments read after this one count too.
+.SECONDEXPANSION:
+e2e build-and-unit: $(PROGRAM) $$(E2E_PROGRAMS)
+
+build-and-unit: $(if $(filter tsan,$(VARIANT)),$(addprefix unit-,$(THREADED_UNITS)),unit)
 
 e2e-variants:
 	@status=0; for variant in $(TESTED_VARIANTS); do $(MAKE) VARIANT=$$variant e2e || status=1; done; exit $$status
 
-e2e: $(PROGRAM)
+e2e:
 	RINGWAY=$(PROGRAM) $(PYTHON) -m pytest -q -n $(E2E_WORKERS) -m '$($(VARIANT)_selection)' $(PYTEST_ARGS) tests/e2e
