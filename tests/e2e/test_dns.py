@@ -98,10 +98,9 @@ def test_a_name_that_fails_then_hangs_costs_only_its_node_and_heals(lab, names):
     lost, kept = proxy.key_on(unknown), proxy.key_on(known)
     client = proxy.client()
     proxy.wait_event("node_down", "cannot resolve")
-    threads = int(proxy.status("Threads"))
     for answer in ("", "hang"):
         names.answer("a.test", answer)
-        wait_until(lambda: not answer or int(proxy.status("Threads")) > threads)
+        wait_until(lambda: not answer or "a.test hangs" in proxy.log())
         reply = client.value("MGET", lost, kept)
         assert isinstance(reply, Error) and unknown.name in reply
         assert client.value("SET", kept, 1) == "OK"

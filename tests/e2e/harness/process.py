@@ -75,8 +75,9 @@ class Process:
 
     def stop(self):
         """SIGTERM; returns the exit status."""
-        self.signal(signal.SIGTERM)
+        # Thaw first: a SIGCONT during the exit hangs LeakSanitizer, which is stopping the threads then.
         self.thaw()
+        self.signal(signal.SIGTERM)
         return self.wait()
 
     def kill(self):

@@ -1,5 +1,6 @@
 /* Preloaded in place of getaddrinfo. A name ending in ".test" is answered from the file of that name in
- * $STUB_HOSTS, which holds IP addresses, or "hang" for as long as the look-up should block. */
+ * $STUB_HOSTS, which holds IP addresses, or "hang" for as long as the look-up should block. A look-up
+ * that blocks says so on standard error. */
 #include <dlfcn.h>
 #include <limits.h>
 #include <netdb.h>
@@ -29,8 +30,10 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
         return real(name, service, hints, result);
 
     char answer[256];
-    for (read_answer(name, answer, sizeof answer); strcmp(answer, "hang") == 0;
-         read_answer(name, answer, sizeof answer))
+    read_answer(name, answer, sizeof answer);
+    if (strcmp(answer, "hang") == 0)
+        (void)fprintf(stderr, "%s hangs\n", name);
+    for (; strcmp(answer, "hang") == 0; read_answer(name, answer, sizeof answer))
         usleep(50000);
 
     const struct addrinfo numeric = {.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
