@@ -118,6 +118,11 @@ int offline_name_width(const char *name)
     return width;
 }
 
+int offline_share_decimals(size_t parts)
+{
+    return 2 + (parts > 100) + (parts > 1000);
+}
+
 void offline_print_bar(double fraction, int width)
 {
     static const char *const eighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};

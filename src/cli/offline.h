@@ -32,5 +32,8 @@ void offline_print_json(json_t *value);
 void offline_print_name(const char *name, int width);
 int offline_name_width(const char *name);
 
+/* How many decimals show a percentage of one in `parts`. */
+int offline_share_decimals(size_t parts);
+
 /* Prints a bar `fraction` of `width` columns long, padded to that width. */
 void offline_print_bar(double fraction, int width);

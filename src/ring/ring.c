@@ -1,15 +1,5 @@
 #include "ring/method.h"
 
-const char *ring_algorithm_name(enum ring_algorithm algorithm)
-{
-    static const char *const names[] = {
-        [RING_ARCS] = "arcs",           [RING_VNODES] = "vnodes",         [RING_NGINX] = "nginx",
-        [RING_TWEMPROXY] = "twemproxy", [RING_RENDEZVOUS] = "rendezvous", [RING_JUMP] = "jump",
-        [RING_MODULO] = "modulo",
-    };
-    return names[algorithm];
-}
-
 int ring_compare_names(const void *a, const void *b)
 {
     return strcmp(((const struct ring_member *)a)->name, ((const struct ring_member *)b)->name);

@@ -17,8 +17,6 @@ struct ring_member {
     uint32_t id;                   /* what look-ups return for this member */
 };
 
-const char *ring_algorithm_name(enum ring_algorithm algorithm);
-
 /* Needs distinct names and at least one weight above 0. Keeps no pointer to its arguments. */
 struct ring *ring_build(const struct ring_spec *spec, const struct ring_member *members, size_t count);
 void ring_free(struct ring *ring);

@@ -117,18 +117,18 @@ uint64_t rollout_fingerprint(const struct rollout *rollout)
     return fingerprint;
 }
 
-void rollout_add_shares(const struct rollout *rollout, double *shares)
+static void blend_shares(const struct rollout *rollout, void (*add)(const struct ring *, double, double *), double *shares)
 {
     const struct ring *current = rollout->current->unrouted.ring;
     const struct ring *next = rollout->next->unrouted.ring;
     double chosen = rollout->prefixes ? 0 : (double)rollout->settings->basis_points / ROLLOUT_WHOLE;
     if (!rollout->may_give) {
-        ring_add_shares(current, 1 - chosen, shares);
-        ring_add_shares(next, chosen, shares);
+        add(current, 1 - chosen, shares);
+        add(next, chosen, shares);
         return;
     }
     /* How two rings overlap has no closed form, so sample what a scope of labels lets through. */
-    ring_add_shares(current, 1, shares);
+    add(current, 1, shares);
     for (uint64_t sample = 0; sample < SHARE_SAMPLES; sample++) {
         uint64_t random = XXH3_64bits(&sample, sizeof sample);
         struct span key = {(const char *)&random, sizeof random};
@@ -140,4 +140,14 @@ void rollout_add_shares(const struct rollout *rollout, double *shares)
             shares[to] += moved;
         }
     }
+}
+
+void rollout_add_shares(const struct rollout *rollout, double *shares)
+{
+    blend_shares(rollout, ring_add_shares, shares);
+}
+
+void rollout_add_fair_shares(const struct rollout *rollout, double *shares)
+{
+    blend_shares(rollout, ring_add_fair_shares, shares);
 }

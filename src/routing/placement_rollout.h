@@ -39,3 +39,6 @@ uint64_t rollout_fingerprint(const struct rollout *rollout);
 
 /* Adds each node's part of the keys that match no route and no prefix of the scope. */
 void rollout_add_shares(const struct rollout *rollout, double *shares);
+
+/* The same by weight alone. */
+void rollout_add_fair_shares(const struct rollout *rollout, double *shares);

@@ -2,24 +2,21 @@
 
 #include <xxhash.h>
 
-static bool names_a_subset(const struct config_route *route)
+const struct config_route *placement_table_enclosing(const struct placement_table *table,
+                                                     const struct config_route *route)
 {
-    return route->node || route->labels.count > 0;
+    if (route->prefix.length == 0)
+        return NULL;
+    size_t index = prefixes_match(table->prefixes, (struct span){route->prefix.data, route->prefix.length - 1});
+    return index == PREFIXES_NO_MATCH ? NULL : &table->layout->routes[index];
 }
 
 /* A route that only keeps keys together must not take them out of the subset around it. */
 static const struct config_route *subset_route(const struct placement_table *table,
                                                const struct config_route *route)
 {
-    while (!names_a_subset(route)) {
-        if (route->prefix.length == 0)
-            return NULL;
-        struct span shorter = {route->prefix.data, route->prefix.length - 1};
-        size_t enclosing = prefixes_match(table->prefixes, shorter);
-        if (enclosing == PREFIXES_NO_MATCH)
-            return NULL;
-        route = &table->layout->routes[enclosing];
-    }
+    while (route && !route->node && route->labels.count == 0)
+        route = placement_table_enclosing(table, route);
     return route;
 }
 

@@ -34,6 +34,10 @@ void placement_table_build(struct placement_table *table, const struct config_la
 void placement_table_free(struct placement_table *table);
 size_t placement_table_memory(const struct placement_table *table);
 
+/* The longest other route whose prefix starts this one's, or NULL. */
+const struct config_route *placement_table_enclosing(const struct placement_table *table,
+                                                     const struct config_route *route);
+
 static inline struct placement_choice placement_table_choose(const struct placement_table *table,
                                                              struct span key)
 {
