@@ -73,8 +73,8 @@ static void print_ring(const json_t *ring)
         putchar('\n');
         return;
     }
-    printf("  %sring %s: %s, %zu node%s, ", side, string_in(ring, "fingerprint"), string_in(ring, "algorithm"),
-           json_array_size(nodes), json_array_size(nodes) == 1 ? "" : "s");
+    printf("  %sring %s: %s, %zu node%s, ", side, string_in(ring, "fingerprint"),
+           string_in(ring, "algorithm"), json_array_size(nodes), json_array_size(nodes) == 1 ? "" : "s");
     print_size(number_in(ring, "memory"));
     print_list(json_is_true(json_object_get(ring, "default")) ? ", for unrouted keys and " : ", for ",
                json_object_get(ring, "routes"), "");
@@ -158,7 +158,8 @@ int cli_check(int argc, char **argv)
     if (argc - optind != 1)
         return CLI_USAGE;
 
-    struct config *config = offline_load(argv[optind], without_secrets ? config_load_without_secrets : config_load);
+    struct config *config =
+        offline_load(argv[optind], without_secrets ? config_load_without_secrets : config_load);
     if (!config)
         return EXIT_FAILURE;
     const struct config_pool *only = pool_name ? offline_choose_pool(config, pool_name) : NULL;

@@ -108,7 +108,8 @@ static json_t *remedy(const struct config_layout *layout, const struct balance *
     if (ring->algorithm == RING_TWEMPROXY || points > MOST_POINTS_PER_WEIGHT ||
         points * total > MOST_ARCS_OR_POINTS)
         return json_string("ring: {algorithm: arcs}");
-    return json_sprintf("ring: {algorithm: %s, points: %.0f}", config_algorithm_names[ring->algorithm], points);
+    return json_sprintf("ring: {algorithm: %s, points: %.0f}", config_algorithm_names[ring->algorithm],
+                        points);
 }
 
 static void review_balance(const struct review *review, const struct config_layout *layout,
@@ -132,8 +133,10 @@ static void review_nesting(const struct review *review, const struct placement_t
         const struct placement_rule *rule = &table->rules[i];
         const struct config_route *outer = placement_table_enclosing(table, rule->route);
         if (outer && outer->together)
-            warn(review, "route \"%s\" takes its keys out of the together route \"%s\", so one command cannot "
-                 "use keys of both", rule->route->prefix.data, outer->prefix.data);
+            warn(review,
+                 "route \"%s\" takes its keys out of the together route \"%s\", so one command cannot "
+                 "use keys of both",
+                 rule->route->prefix.data, outer->prefix.data);
     }
 }
 
@@ -144,13 +147,12 @@ static void review_table(const struct review *review, const struct placement_tab
         const struct ring *ring = table->rings[i];
         bool whole = ring == table->unrouted.ring;
         json_array_append_new(
-            review->rings,
-            json_pack("{ss ss so sI sb so so so}", "layout", side,
-                      "algorithm", config_algorithm_names[table->layout->ring.algorithm],
-                      "fingerprint", offline_json_fingerprint(ring_fingerprint(ring)),
-                      "memory", (json_int_t)ring_memory(ring), "default", whole,
-                      "routes", routes_onto(table, ring), "nodes", review_nodes(review, ring, &balance),
-                      "drained", whole ? drained_nodes(table->layout) : json_array()));
+            review->rings, json_pack("{ss ss so sI sb so so so}", "layout", side, "algorithm",
+                                     config_algorithm_names[table->layout->ring.algorithm], "fingerprint",
+                                     offline_json_fingerprint(ring_fingerprint(ring)), "memory",
+                                     (json_int_t)ring_memory(ring), "default", whole, "routes",
+                                     routes_onto(table, ring), "nodes", review_nodes(review, ring, &balance),
+                                     "drained", whole ? drained_nodes(table->layout) : json_array()));
     }
     review_balance(review, table->layout, &balance);
     review_nesting(review, table);
@@ -181,9 +183,10 @@ static json_t *review_rollout(const struct review *review, const struct config_r
     else if (!count_labelled(placement->layout, &rollout->labels) ||
              !count_labelled(rollout->next, &rollout->labels))
         warn(review, "the rollout moves nothing: a key moves only if its old and its new owner both have all "
-             "of the rollout's labels");
+                     "of the rollout's labels");
     else if (rollout->prefixes.count > 0 && rollout->next->ring.hash_tag[0])
-        warn(review, "keys inside and outside the rollout's prefixes may be placed apart even if they share a "
+        warn(review,
+             "keys inside and outside the rollout's prefixes may be placed apart even if they share a "
              "hash tag; list every prefix that such keys use");
     return json_pack("{sf so so}", "percent", rollout->basis_points / 100.0, "labels",
                      json_of_strings(&rollout->labels), "prefixes", json_of_strings(&rollout->prefixes));
@@ -195,11 +198,11 @@ json_t *check_review_pool(const struct config_pool *pool, json_t *warnings)
     struct review review = {pool, placement, json_array(), warnings};
     review_table(&review, &placement->current, "current");
     const struct config_rollout *rollout = &pool->layout->rollout;
-    json_t *report =
-        json_pack("{ss ss so sI so so}", "name", pool->name, "mode", pool->mode == MODE_CACHE ? "cache" : "store",
-                  "fingerprint", offline_json_fingerprint(placement_fingerprint(placement)),
-                  "memory", (json_int_t)placement_memory(placement),
-                  "rollout", rollout->next ? review_rollout(&review, rollout) : json_null(), "rings", review.rings);
+    json_t *report = json_pack(
+        "{ss ss so sI so so}", "name", pool->name, "mode", pool->mode == MODE_CACHE ? "cache" : "store",
+        "fingerprint", offline_json_fingerprint(placement_fingerprint(placement)), "memory",
+        (json_int_t)placement_memory(placement), "rollout",
+        rollout->next ? review_rollout(&review, rollout) : json_null(), "rings", review.rings);
     placement_release(placement);
     return report;
 }

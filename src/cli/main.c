@@ -18,6 +18,19 @@ static int show_help(int argc, char **argv);
 static const struct subcommand subcommands[] = {
     {"serve", cli_serve, "FILE", "Run in the foreground; SIGHUP reloads FILE, SIGTERM drains and exits",
      "ringway serve fleet.yaml"},
+    {"check", cli_check,
+     "FILE [--pool NAME] [--without-secrets] [--json]\n\n"
+     "  --pool NAME        report on one pool only\n"
+     "  --without-secrets  leave passwords in files and variables unread\n"
+     "  --json             print JSON",
+     "Validate a fleet file and show each node's share", "ringway check conf/fleet.yaml"},
+    {"plan", cli_plan,
+     "OLD NEW [--pool NAME] [--keys FILE] [--json | --svg]\n\n"
+     "  --pool NAME  compare one pool only\n"
+     "  --keys FILE  use real keys, one a line (- for standard input); a repeat counts as a read\n"
+     "  --json       print JSON, with every node and every flow\n"
+     "  --svg        print a picture of both rings",
+     "Show what a change of fleet file would move", "ringway plan fleet.yaml bigger.yaml --svg > plan.svg"},
     {"locate", cli_locate,
      "FILE [KEY...] [--pool NAME] [--owners N] [--explain] [--json]\n\n"
      "  KEY...       read one a line from standard input if none is given\n"

@@ -40,7 +40,8 @@ static json_t *pools_only_in(const struct request *request, enum plan_side side)
     const struct config *config = request->configs[side];
     json_t *names = json_array();
     for (size_t i = 0; !request->pool_name && i < config->pool_count; i++) {
-        if (!offline_find_pool(request->configs[side == PLAN_OLD ? PLAN_NEW : PLAN_OLD], config->pools[i].name))
+        if (!offline_find_pool(request->configs[side == PLAN_OLD ? PLAN_NEW : PLAN_OLD],
+                               config->pools[i].name))
             json_array_append_new(names, json_string(config->pools[i].name));
     }
     return names;
@@ -76,8 +77,9 @@ static void print_plans(const struct request *request, const struct plan *plans,
         json_t *pools = json_array();
         for (size_t i = 0; i < count; i++)
             json_array_append_new(pools, plan_json(&plans[i]));
-        offline_print_json(json_pack("{so so so}", "pools", pools, "removed_pools", pools_only_in(request, PLAN_OLD),
-                                     "added_pools", pools_only_in(request, PLAN_NEW)));
+        offline_print_json(json_pack("{so so so}", "pools", pools, "removed_pools",
+                                     pools_only_in(request, PLAN_OLD), "added_pools",
+                                     pools_only_in(request, PLAN_NEW)));
     }
 }
 
@@ -95,7 +97,8 @@ static bool plan_pools(const struct request *request)
     struct plan *plans = allocate_zeroed(new->pool_count, sizeof *plans);
     size_t count = 0;
     bool measured = true;
-    for (const struct config_pool *pool = new->pools; measured && pool < new->pools + new->pool_count; pool++) {
+    for (const struct config_pool *pool = new->pools; measured &&pool < new->pools + new->pool_count;
+         pool++) {
         const struct config_pool *before = offline_find_pool(old, pool->name);
         if (before && (!only || only == pool))
             measured = measure_pool(request, before, pool, &plans[count++]);

@@ -39,7 +39,7 @@ struct plan {
     bool real_keys;
     size_t keys;
     double moved;
-    double least; /* that any way of getting from the old shares to the new must move */
+    double least;             /* that any way of getting from the old shares to the new must move */
     struct plan_flow **flows; /* largest first */
     size_t flow_count;
     struct plan_prefix *prefixes; /* of routes and rollouts; none with real keys */

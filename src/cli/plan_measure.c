@@ -306,7 +306,8 @@ void plan_free(struct plan *plan)
 
 bool plan_changes_nothing(const struct plan *plan)
 {
-    return placement_fingerprint(plan->placements[PLAN_OLD]) == placement_fingerprint(plan->placements[PLAN_NEW]);
+    return placement_fingerprint(plan->placements[PLAN_OLD]) ==
+           placement_fingerprint(plan->placements[PLAN_NEW]);
 }
 
 double plan_peak(const struct plan *plan, enum plan_side side)

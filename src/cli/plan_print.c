@@ -26,9 +26,9 @@ static void print_summary(const struct plan *plan)
         printf("  No key moves: placement is unchanged.\n");
     } else {
         int decimals = plan->least > 0 && plan->least < 0.01 ? 3 : 1;
-        printf("  %.*f%% of %s move; the least possible is %.*f%% (%zu %s keys).\n", decimals, 100 * plan->moved,
-               plan->prefix_count ? "the keys under no listed prefix" : "keys", decimals, 100 * plan->least,
-               plan->keys, plan->real_keys ? "distinct" : "sample");
+        printf("  %.*f%% of %s move; the least possible is %.*f%% (%zu %s keys).\n", decimals,
+               100 * plan->moved, plan->prefix_count ? "the keys under no listed prefix" : "keys", decimals,
+               100 * plan->least, plan->keys, plan->real_keys ? "distinct" : "sample");
         if (!plan->pool->resharding.enabled)
             printf("  Resharding is off in this pool, so a key that changes owner is left behind.\n");
     }
@@ -74,7 +74,8 @@ static void print_prefixes(const struct plan *plan)
         printf("  %7s  %zu more prefixes, which --json lists\n", "some", changed - LISTED_PREFIXES);
     size_t unchanged = plan->prefix_count - changed;
     if (unchanged > 0)
-        printf("  %7s  %zu %sprefix%s\n", "none", unchanged, changed ? "other " : "", unchanged == 1 ? "" : "es");
+        printf("  %7s  %zu %sprefix%s\n", "none", unchanged, changed ? "other " : "",
+               unchanged == 1 ? "" : "es");
 }
 
 static int compare_changes(const void *a, const void *b)
@@ -127,31 +128,33 @@ void plan_print(const struct plan *plan)
 
 static json_t *side_json(const struct plan *plan, enum plan_side side)
 {
-    return json_pack("{so sf}", "fingerprint", offline_json_fingerprint(placement_fingerprint(plan->placements[side])),
-                     "peak_load", plan_peak(plan, side));
+    return json_pack("{so sf}", "fingerprint",
+                     offline_json_fingerprint(placement_fingerprint(plan->placements[side])), "peak_load",
+                     plan_peak(plan, side));
 }
 
 json_t *plan_json(const struct plan *plan)
 {
     json_t *nodes = json_array();
     for (const struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++)
-        json_array_append_new(nodes, json_pack("{ss sf sf sf sf sf}", "name", node->name,
-                                               "before", node->shares[PLAN_OLD], "after", node->shares[PLAN_NEW],
-                                               "fair_before", node->fair_shares[PLAN_OLD],
-                                               "fair_after", node->fair_shares[PLAN_NEW],
-                                               "reads_missed_if_down", node->reads));
+        json_array_append_new(
+            nodes, json_pack("{ss sf sf sf sf sf}", "name", node->name, "before", node->shares[PLAN_OLD],
+                             "after", node->shares[PLAN_NEW], "fair_before", node->fair_shares[PLAN_OLD],
+                             "fair_after", node->fair_shares[PLAN_NEW], "reads_missed_if_down", node->reads));
     json_t *flows = json_array();
     for (size_t i = 0; i < plan->flow_count; i++) {
         const struct plan_flow *flow = plan->flows[i];
-        json_array_append_new(flows, json_pack("{ss ss sf}", "from", plan->nodes[flow->nodes[PLAN_OLD]].name, "to",
-                                               plan->nodes[flow->nodes[PLAN_NEW]].name, "share", flow->share));
+        json_array_append_new(flows,
+                              json_pack("{ss ss sf}", "from", plan->nodes[flow->nodes[PLAN_OLD]].name, "to",
+                                        plan->nodes[flow->nodes[PLAN_NEW]].name, "share", flow->share));
     }
     json_t *prefixes = json_array();
     for (size_t i = 0; i < plan->prefix_count; i++)
-        json_array_append_new(prefixes, json_pack("{ss% sf}", "prefix", plan->prefixes[i].prefix.data, plan->prefixes[i].prefix.length,
-                                                  "moved", plan->prefixes[i].moved));
+        json_array_append_new(prefixes,
+                              json_pack("{ss% sf}", "prefix", plan->prefixes[i].prefix.data,
+                                        plan->prefixes[i].prefix.length, "moved", plan->prefixes[i].moved));
     return json_pack("{ss sf sf sI sb so so so so so}", "name", plan->pool->name, "moved", plan->moved,
-                     "least_possible", plan->least, "keys", (json_int_t)plan->keys, "sampled", !plan->real_keys,
-                     "before", side_json(plan, PLAN_OLD), "after", side_json(plan, PLAN_NEW),
-                     "prefixes", prefixes, "flows", flows, "nodes", nodes);
+                     "least_possible", plan->least, "keys", (json_int_t)plan->keys, "sampled",
+                     !plan->real_keys, "before", side_json(plan, PLAN_OLD), "after",
+                     side_json(plan, PLAN_NEW), "prefixes", prefixes, "flows", flows, "nodes", nodes);
 }

@@ -29,7 +29,8 @@ static void draw_side(const struct plan *plan, enum plan_side side, struct text 
     uint32_t serving = 0;
     for (uint32_t node = 0; node < plan->node_count; node++)
         serving += plan->nodes[node].fair_shares[side] > 0;
-    text_printf(svg, "<g transform=\"translate(%d 255)\" text-anchor=\"middle\">\n<g transform=\"scale(%g)\">\n",
+    text_printf(svg,
+                "<g transform=\"translate(%d 255)\" text-anchor=\"middle\">\n<g transform=\"scale(%g)\">\n",
                 WIDTH / 4 + (int)side * WIDTH / 2, RING_RADIUS / 100.0);
     placement_draw_ring(placement, plan->numbers[side], svg);
     text_printf(svg,
@@ -59,8 +60,8 @@ static int draw_legend(const struct plan *plan, struct text *svg)
                     100 * node->shares[PLAN_OLD], decimals, 100 * node->shares[PLAN_NEW]);
     }
     if (plan->node_count > LEGEND_NODES)
-        text_printf(svg, "<text x=\"%d\" y=\"%d\" font-size=\"12\" fill=\"#667\">and %u more nodes</text>\n", MARGIN,
-                    RINGS_HEIGHT + rows++ * LEGEND_ROW + 11, plan->node_count - LEGEND_NODES);
+        text_printf(svg, "<text x=\"%d\" y=\"%d\" font-size=\"12\" fill=\"#667\">and %u more nodes</text>\n",
+                    MARGIN, RINGS_HEIGHT + rows++ * LEGEND_ROW + 11, plan->node_count - LEGEND_NODES);
     return rows * LEGEND_ROW;
 }
 
@@ -72,13 +73,15 @@ void plan_draw(const struct plan *plans, size_t count, struct text *svg)
         const struct plan *plan = &plans[i];
         text_printf(&body,
                     "<g transform=\"translate(0 %d)\">\n<text x=\"%d\" y=\"38\" font-size=\"18\" "
-                    "font-weight=\"bold\">", height, MARGIN);
+                    "font-weight=\"bold\">",
+                    height, MARGIN);
         append_name(&body, plan->pool->name, LONGEST_LABEL);
-        text_printf(&body,
-                    ": %.3g%% of keys move (least possible %.3g%%)</text>\n<text x=\"%d\" y=\"60\" fill=\"#667\">"
-                    "Outer band: the owner at points around the ring. Inner band: each node's share. "
-                    "Routes are not drawn.</text>\n",
-                    100 * plan->moved, 100 * plan->least, MARGIN);
+        text_printf(
+            &body,
+            ": %.3g%% of keys move (least possible %.3g%%)</text>\n<text x=\"%d\" y=\"60\" fill=\"#667\">"
+            "Outer band: the owner at points around the ring. Inner band: each node's share. "
+            "Routes are not drawn.</text>\n",
+            100 * plan->moved, 100 * plan->least, MARGIN);
         draw_side(plan, PLAN_OLD, &body);
         draw_side(plan, PLAN_NEW, &body);
         height += RINGS_HEIGHT + draw_legend(plan, &body) + LEGEND_ROW;

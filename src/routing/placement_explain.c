@@ -23,8 +23,8 @@ static void explain_choice(const struct placement_table *table, struct span key,
         text_printf(out, ", pinned");
         return;
     }
-    text_printf(out, ", %s ring of %zu node%s", config_algorithm_names[table->layout->ring.algorithm], members,
-                members == 1 ? "" : "s");
+    text_printf(out, ", %s ring of %zu node%s", config_algorithm_names[table->layout->ring.algorithm],
+                members, members == 1 ? "" : "s");
     for (size_t i = 0; rule->subset && i < rule->subset->labels.count; i++)
         append_quoted(out, i == 0 ? " labelled " : " and ", span_of(rule->subset->labels.items[i]));
     if (rule->route && rule->route->together)

@@ -117,7 +117,8 @@ uint64_t rollout_fingerprint(const struct rollout *rollout)
     return fingerprint;
 }
 
-static void blend_shares(const struct rollout *rollout, void (*add)(const struct ring *, double, double *), double *shares)
+static void blend_shares(const struct rollout *rollout, void (*add)(const struct ring *, double, double *),
+                         double *shares)
 {
     const struct ring *current = rollout->current->unrouted.ring;
     const struct ring *next = rollout->next->unrouted.ring;

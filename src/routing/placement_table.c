@@ -7,7 +7,8 @@ const struct config_route *placement_table_enclosing(const struct placement_tabl
 {
     if (route->prefix.length == 0)
         return NULL;
-    size_t index = prefixes_match(table->prefixes, (struct span){route->prefix.data, route->prefix.length - 1});
+    size_t index =
+        prefixes_match(table->prefixes, (struct span){route->prefix.data, route->prefix.length - 1});
     return index == PREFIXES_NO_MATCH ? NULL : &table->layout->routes[index];
 }
 
