@@ -1,4 +1,4 @@
-#include "cli/plan.h"
+#include "cli/plan_forecast.h"
 #include "routing/placement_parts.h"
 
 #include <math.h>
@@ -17,7 +17,7 @@ struct seen {
 };
 
 struct tally {
-    struct plan *plan;
+    struct forecast *forecast;
     struct map flows;
     struct seen seen;
     size_t reads;
@@ -45,91 +45,92 @@ static bool seen_add(struct seen *seen, uint64_t hash)
     return added;
 }
 
-static void add_fair_shares(struct plan *plan, enum plan_side side)
+static void add_fair_shares(struct forecast *forecast, enum forecast_side side)
 {
-    const struct placement *placement = plan->placements[side];
+    const struct placement *placement = forecast->placements[side];
     double *fair = allocate_zeroed(placement->node_count, sizeof *fair);
     if (placement->rollout)
         rollout_add_fair_shares(placement->rollout, fair);
     else
         ring_add_fair_shares(placement->table->unrouted.ring, 1, fair);
     for (uint32_t node = 0; node < placement->node_count; node++)
-        plan->nodes[plan->numbers[side][node]].fair_shares[side] = fair[node];
+        forecast->nodes[forecast->numbers[side][node]].fair_shares[side] = fair[node];
     free(fair);
 }
 
-static void list_nodes(struct plan *plan)
+static void list_nodes(struct forecast *forecast)
 {
-    size_t most = plan->placements[PLAN_OLD]->node_count + plan->placements[PLAN_NEW]->node_count;
-    plan->nodes = allocate_zeroed(most, sizeof *plan->nodes);
+    size_t most = forecast->placements[SIDE_OLD]->node_count + forecast->placements[SIDE_NEW]->node_count;
+    forecast->nodes = allocate_zeroed(most, sizeof *forecast->nodes);
     struct map_entry *entries = allocate_zeroed(most, sizeof *entries);
     struct map names = {0};
-    for (enum plan_side side = PLAN_OLD; side < PLAN_SIDES; side++) {
-        const struct placement *placement = plan->placements[side];
-        plan->numbers[side] = allocate_zeroed(placement->node_count, sizeof(uint32_t));
+    for (enum forecast_side side = SIDE_OLD; side < SIDE_COUNT; side++) {
+        const struct placement *placement = forecast->placements[side];
+        forecast->numbers[side] = allocate_zeroed(placement->node_count, sizeof(uint32_t));
         for (uint32_t node = 0; node < placement->node_count; node++) {
             const char *name = placement_node(placement, node)->name;
             struct map_entry *entry = map_find(&names, span_of(name));
             if (!entry) {
-                entry = &entries[plan->node_count];
-                plan->nodes[plan->node_count++].name = name;
+                entry = &entries[forecast->node_count];
+                forecast->nodes[forecast->node_count++].name = name;
                 map_insert(&names, entry, span_of(name));
             }
-            plan->numbers[side][node] = (uint32_t)(entry - entries);
+            forecast->numbers[side][node] = (uint32_t)(entry - entries);
         }
-        add_fair_shares(plan, side);
+        add_fair_shares(forecast, side);
     }
     map_clear(&names);
     free(entries);
 }
 
-static uint32_t owner_on(const struct plan *plan, enum plan_side side, struct span key)
+static uint32_t owner_on(const struct forecast *forecast, enum forecast_side side, struct span key)
 {
-    return plan->numbers[side][placement_owner(plan->placements[side], key)];
+    return forecast->numbers[side][placement_owner(forecast->placements[side], key)];
 }
 
-static void count_key(struct tally *tally, const uint32_t owners[PLAN_SIDES])
+static void count_key(struct tally *tally, const uint32_t owners[SIDE_COUNT])
 {
-    tally->plan->keys++;
-    if (owners[PLAN_OLD] == owners[PLAN_NEW])
+    tally->forecast->keys++;
+    if (owners[SIDE_OLD] == owners[SIDE_NEW])
         return;
-    struct span pair = {(const char *)owners, PLAN_SIDES * sizeof *owners};
+    struct span pair = {(const char *)owners, SIDE_COUNT * sizeof *owners};
     struct map_entry *entry = map_find(&tally->flows, pair);
     if (!entry) {
-        struct plan_flow *flow = allocate_zeroed(1, sizeof *flow);
+        struct forecast_flow *flow = allocate_zeroed(1, sizeof *flow);
         memcpy(flow->nodes, owners, pair.length);
         entry = &flow->entry;
         map_insert(&tally->flows, entry, (struct span){(const char *)flow->nodes, pair.length});
     }
-    CONTAINER_OF(entry, struct plan_flow, entry)->share++;
+    CONTAINER_OF(entry, struct forecast_flow, entry)->share++;
 }
 
 static void count_real_key(void *context, struct span key)
 {
     struct tally *tally = context;
-    struct plan *plan = tally->plan;
-    uint32_t owners[PLAN_SIDES] = {owner_on(plan, PLAN_OLD, key), owner_on(plan, PLAN_NEW, key)};
+    struct forecast *forecast = tally->forecast;
+    uint32_t owners[SIDE_COUNT] = {owner_on(forecast, SIDE_OLD, key), owner_on(forecast, SIDE_NEW, key)};
     tally->reads++;
-    plan->nodes[owners[PLAN_NEW]].reads++;
+    forecast->nodes[owners[SIDE_NEW]].reads++;
     if (!seen_add(&tally->seen, XXH3_64bits(key.data, key.length)))
         return;
-    for (enum plan_side side = PLAN_OLD; side < PLAN_SIDES; side++)
-        plan->nodes[owners[side]].shares[side]++;
+    for (enum forecast_side side = SIDE_OLD; side < SIDE_COUNT; side++)
+        forecast->nodes[owners[side]].shares[side]++;
     count_key(tally, owners);
 }
 
 static bool count_real_keys(struct tally *tally, FILE *keys, const char *name)
 {
-    struct plan *plan = tally->plan;
+    struct forecast *forecast = tally->forecast;
     if (!offline_read_keys(keys, name, count_real_key, tally))
         return false;
-    if (plan->keys == 0) {
+    if (forecast->keys == 0) {
         offline_fail("%s holds no keys", name);
         return false;
     }
-    for (struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
-        node->shares[PLAN_OLD] /= (double)plan->keys;
-        node->shares[PLAN_NEW] /= (double)plan->keys;
+    for (struct forecast_node *node = forecast->nodes; node < forecast->nodes + forecast->node_count;
+         node++) {
+        node->shares[SIDE_OLD] /= (double)forecast->keys;
+        node->shares[SIDE_NEW] /= (double)forecast->keys;
         node->reads /= (double)tally->reads;
     }
     return true;
@@ -149,12 +150,12 @@ static void add_prefix(struct prefix_list *list, struct span prefix)
     list->items[list->count++] = prefix;
 }
 
-/* Fills plan->prefixes, and returns them as a set. */
-static struct prefixes *list_prefixes(struct plan *plan)
+/* Fills forecast->prefixes, and returns them as a set. */
+static struct prefixes *list_prefixes(struct forecast *forecast)
 {
     struct prefix_list list = {0};
-    for (enum plan_side side = PLAN_OLD; side < PLAN_SIDES; side++) {
-        for (const struct config_layout *layout = plan->placements[side]->layout; layout;
+    for (enum forecast_side side = SIDE_OLD; side < SIDE_COUNT; side++) {
+        for (const struct config_layout *layout = forecast->placements[side]->layout; layout;
              layout = layout->rollout.next) {
             for (size_t i = 0; i < layout->route_count; i++)
                 add_prefix(&list, layout->routes[i].prefix);
@@ -162,20 +163,20 @@ static struct prefixes *list_prefixes(struct plan *plan)
                 add_prefix(&list, span_of(layout->rollout.prefixes.items[i]));
         }
     }
-    plan->prefixes = allocate_zeroed(list.count, sizeof *plan->prefixes);
-    for (; plan->prefix_count < list.count; plan->prefix_count++)
-        plan->prefixes[plan->prefix_count].prefix = list.items[plan->prefix_count];
+    forecast->prefixes = allocate_zeroed(list.count, sizeof *forecast->prefixes);
+    for (; forecast->prefix_count < list.count; forecast->prefix_count++)
+        forecast->prefixes[forecast->prefix_count].prefix = list.items[forecast->prefix_count];
     struct prefixes *set = prefixes_build(list.items, list.count);
     free(list.seen.slots);
     free(list.items);
     return set;
 }
 
-static size_t affordable_samples(const struct plan *plan)
+static size_t affordable_samples(const struct forecast *forecast)
 {
     size_t draws = 1;
-    for (enum plan_side side = PLAN_OLD; side < PLAN_SIDES; side++) {
-        for (const struct config_layout *layout = plan->placements[side]->layout; layout;
+    for (enum forecast_side side = SIDE_OLD; side < SIDE_COUNT; side++) {
+        for (const struct config_layout *layout = forecast->placements[side]->layout; layout;
              layout = layout->rollout.next)
             draws += layout->ring.algorithm == RING_RENDEZVOUS ? layout->node_count : 0;
     }
@@ -195,16 +196,17 @@ static struct span sample_key(struct text *key, struct span prefix, uint64_t num
     return text_span(key);
 }
 
-static double sample_prefix(const struct plan *plan, const struct prefixes *set, size_t index, size_t samples)
+static double sample_prefix(const struct forecast *forecast, const struct prefixes *set, size_t index,
+                            size_t samples)
 {
     struct text scratch = {0};
     size_t keys = 0;
     size_t moved = 0;
     for (size_t i = 0; i < samples; i++) {
-        struct span key = sample_key(&scratch, plan->prefixes[index].prefix, i);
+        struct span key = sample_key(&scratch, forecast->prefixes[index].prefix, i);
         if (prefixes_match(set, key) == index) {
             keys++;
-            moved += owner_on(plan, PLAN_OLD, key) != owner_on(plan, PLAN_NEW, key);
+            moved += owner_on(forecast, SIDE_OLD, key) != owner_on(forecast, SIDE_NEW, key);
         }
     }
     text_free(&scratch);
@@ -213,107 +215,111 @@ static double sample_prefix(const struct plan *plan, const struct prefixes *set,
 
 static void count_sample_keys(struct tally *tally)
 {
-    struct plan *plan = tally->plan;
-    struct prefixes *set = list_prefixes(plan);
-    size_t samples = affordable_samples(plan);
+    struct forecast *forecast = tally->forecast;
+    struct prefixes *set = list_prefixes(forecast);
+    size_t samples = affordable_samples(forecast);
     struct text scratch = {0};
     for (size_t i = 0; i < samples; i++) {
         struct span key = sample_key(&scratch, SPAN(""), i);
         if (prefixes_match(set, key) == PREFIXES_NO_MATCH)
-            count_key(tally, (uint32_t[]){owner_on(plan, PLAN_OLD, key), owner_on(plan, PLAN_NEW, key)});
+            count_key(tally,
+                      (uint32_t[]){owner_on(forecast, SIDE_OLD, key), owner_on(forecast, SIDE_NEW, key)});
     }
     text_free(&scratch);
-    for (size_t i = 0; i < plan->prefix_count; i++)
-        plan->prefixes[i].moved =
-            sample_prefix(plan, set, i, GREATER(samples / plan->prefix_count, LEAST_PREFIX_SAMPLES));
+    for (size_t i = 0; i < forecast->prefix_count; i++)
+        forecast->prefixes[i].moved =
+            sample_prefix(forecast, set, i, GREATER(samples / forecast->prefix_count, LEAST_PREFIX_SAMPLES));
     prefixes_free(set);
 
     /* A ring knows its shares exactly, which on a large fleet no sample would. */
-    for (enum plan_side side = PLAN_OLD; side < PLAN_SIDES; side++) {
-        for (uint32_t node = 0; node < plan->placements[side]->node_count; node++)
-            plan->nodes[plan->numbers[side][node]].shares[side] = plan->placements[side]->shares[node];
+    for (enum forecast_side side = SIDE_OLD; side < SIDE_COUNT; side++) {
+        for (uint32_t node = 0; node < forecast->placements[side]->node_count; node++)
+            forecast->nodes[forecast->numbers[side][node]].shares[side] =
+                forecast->placements[side]->shares[node];
     }
-    for (uint32_t node = 0; node < plan->node_count; node++)
-        plan->nodes[node].reads = plan->nodes[node].shares[PLAN_NEW];
+    for (uint32_t node = 0; node < forecast->node_count; node++)
+        forecast->nodes[node].reads = forecast->nodes[node].shares[SIDE_NEW];
 }
 
 static int compare_flows(const void *a, const void *b)
 {
-    const struct plan_flow *left = *(struct plan_flow *const *)a;
-    const struct plan_flow *right = *(struct plan_flow *const *)b;
+    const struct forecast_flow *left = *(struct forecast_flow *const *)a;
+    const struct forecast_flow *right = *(struct forecast_flow *const *)b;
     if (left->share != right->share)
         return left->share > right->share ? -1 : 1;
-    enum plan_side side = left->nodes[PLAN_OLD] != right->nodes[PLAN_OLD] ? PLAN_OLD : PLAN_NEW;
+    enum forecast_side side = left->nodes[SIDE_OLD] != right->nodes[SIDE_OLD] ? SIDE_OLD : SIDE_NEW;
     return (int)left->nodes[side] - (int)right->nodes[side];
 }
 
-static void sum_flows(struct plan *plan, const struct map *flows)
+static void sum_flows(struct forecast *forecast, const struct map *flows)
 {
-    plan->flows = allocate_zeroed(flows->count, sizeof *plan->flows);
-    uint8_t *roles = allocate_zeroed(plan->node_count, 1);
+    forecast->flows = allocate_zeroed(flows->count, sizeof *forecast->flows);
+    uint8_t *roles = allocate_zeroed(forecast->node_count, 1);
     bool some_node_gives_and_takes = false;
     for (struct map_entry *entry = map_next(flows, NULL); entry; entry = map_next(flows, entry)) {
-        struct plan_flow *flow = CONTAINER_OF(entry, struct plan_flow, entry);
-        plan->moved += flow->share;
-        flow->share /= (double)plan->keys;
-        plan->flows[plan->flow_count++] = flow;
-        for (enum plan_side side = PLAN_OLD; side < PLAN_SIDES; side++) {
+        struct forecast_flow *flow = CONTAINER_OF(entry, struct forecast_flow, entry);
+        forecast->moved += flow->share;
+        flow->share /= (double)forecast->keys;
+        forecast->flows[forecast->flow_count++] = flow;
+        for (enum forecast_side side = SIDE_OLD; side < SIDE_COUNT; side++) {
             roles[flow->nodes[side]] |= (uint8_t)(1 << side);
             some_node_gives_and_takes |= roles[flow->nodes[side]] != 1 << side;
         }
     }
     free(roles);
-    qsort(plan->flows, plan->flow_count, sizeof *plan->flows, compare_flows);
-    plan->moved /= (double)GREATER(plan->keys, 1);
+    qsort(forecast->flows, forecast->flow_count, sizeof *forecast->flows, compare_flows);
+    forecast->moved /= (double)GREATER(forecast->keys, 1);
 
-    for (uint32_t node = 0; node < plan->node_count; node++)
-        plan->least += fmax(0, plan->nodes[node].shares[PLAN_NEW] - plan->nodes[node].shares[PLAN_OLD]);
+    for (uint32_t node = 0; node < forecast->node_count; node++)
+        forecast->least +=
+            fmax(0, forecast->nodes[node].shares[SIDE_NEW] - forecast->nodes[node].shares[SIDE_OLD]);
     /* When keys flow one way only, the two figures are the same but for the sample's error. */
-    plan->least = some_node_gives_and_takes ? fmin(plan->least, plan->moved) : plan->moved;
+    forecast->least = some_node_gives_and_takes ? fmin(forecast->least, forecast->moved) : forecast->moved;
 }
 
-bool plan_measure(struct plan *plan, const struct config_pool *old, const struct config_pool *new, FILE *keys,
-                  const char *keys_name)
+bool forecast_measure(struct forecast *forecast, const struct config_pool *old, const struct config_pool *new,
+                      FILE *keys, const char *keys_name)
 {
-    *plan = (struct plan){
+    *forecast = (struct forecast){
         .pool = new,
         .placements = {placement_build(old->layout), placement_build(new->layout)},
         .real_keys = keys != NULL,
     };
-    list_nodes(plan);
-    struct tally tally = {.plan = plan};
+    list_nodes(forecast);
+    struct tally tally = {.forecast = forecast};
     bool counted = !keys || count_real_keys(&tally, keys, keys_name);
     if (!keys)
         count_sample_keys(&tally);
-    sum_flows(plan, &tally.flows);
+    sum_flows(forecast, &tally.flows);
     map_clear(&tally.flows);
     free(tally.seen.slots);
     return counted;
 }
 
-void plan_free(struct plan *plan)
+void forecast_free(struct forecast *forecast)
 {
-    for (size_t i = 0; i < plan->flow_count; i++)
-        free(plan->flows[i]);
-    for (enum plan_side side = PLAN_OLD; side < PLAN_SIDES; side++) {
-        placement_release(plan->placements[side]);
-        free(plan->numbers[side]);
+    for (size_t i = 0; i < forecast->flow_count; i++)
+        free(forecast->flows[i]);
+    for (enum forecast_side side = SIDE_OLD; side < SIDE_COUNT; side++) {
+        placement_release(forecast->placements[side]);
+        free(forecast->numbers[side]);
     }
-    free(plan->flows);
-    free(plan->prefixes);
-    free(plan->nodes);
+    free(forecast->flows);
+    free(forecast->prefixes);
+    free(forecast->nodes);
 }
 
-bool plan_changes_nothing(const struct plan *plan)
+bool forecast_changes_nothing(const struct forecast *forecast)
 {
-    return placement_fingerprint(plan->placements[PLAN_OLD]) ==
-           placement_fingerprint(plan->placements[PLAN_NEW]);
+    return placement_fingerprint(forecast->placements[SIDE_OLD]) ==
+           placement_fingerprint(forecast->placements[SIDE_NEW]);
 }
 
-double plan_peak(const struct plan *plan, enum plan_side side)
+double forecast_peak(const struct forecast *forecast, enum forecast_side side)
 {
     double peak = 0;
-    for (const struct plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+    for (const struct forecast_node *node = forecast->nodes; node < forecast->nodes + forecast->node_count;
+         node++) {
         if (node->fair_shares[side] > 0)
             peak = fmax(peak, node->shares[side] / node->fair_shares[side]);
     }

@@ -1,4 +1,4 @@
-#include "cli/plan.h"
+#include "cli/plan_forecast.h"
 #include "routing/placement_picture.h"
 
 #define WIDTH 880
@@ -23,31 +23,31 @@ static void append_name(struct text *svg, const char *name, size_t longest)
     text_free(&printable);
 }
 
-static void draw_side(const struct plan *plan, enum plan_side side, struct text *svg)
+static void draw_side(const struct forecast *forecast, enum forecast_side side, struct text *svg)
 {
-    const struct placement *placement = plan->placements[side];
+    const struct placement *placement = forecast->placements[side];
     uint32_t serving = 0;
-    for (uint32_t node = 0; node < plan->node_count; node++)
-        serving += plan->nodes[node].fair_shares[side] > 0;
+    for (uint32_t node = 0; node < forecast->node_count; node++)
+        serving += forecast->nodes[node].fair_shares[side] > 0;
     text_printf(svg,
                 "<g transform=\"translate(%d 255)\" text-anchor=\"middle\">\n<g transform=\"scale(%g)\">\n",
                 WIDTH / 4 + (int)side * WIDTH / 2, RING_RADIUS / 100.0);
-    placement_draw_ring(placement, plan->numbers[side], svg);
+    placement_draw_ring(placement, forecast->numbers[side], svg);
     text_printf(svg,
                 "</g>\n<text y=\"-14\" font-size=\"22\" font-weight=\"bold\">%s</text>\n"
                 "<text y=\"12\">%u node%s</text>\n<text y=\"32\">busiest at %.1f%%</text>\n</g>\n",
-                side == PLAN_OLD ? "Before" : "After", serving, serving == 1 ? "" : "s",
-                100 * plan_peak(plan, side));
+                side == SIDE_OLD ? "Before" : "After", serving, serving == 1 ? "" : "s",
+                100 * forecast_peak(forecast, side));
 }
 
 /* Returns the height that it took. */
-static int draw_legend(const struct plan *plan, struct text *svg)
+static int draw_legend(const struct forecast *forecast, struct text *svg)
 {
     const int column_width = (WIDTH - 2 * MARGIN) / LEGEND_COLUMNS;
-    int count = (int)LESSER(plan->node_count, LEGEND_NODES);
+    int count = (int)LESSER(forecast->node_count, LEGEND_NODES);
     int rows = (count + LEGEND_COLUMNS - 1) / LEGEND_COLUMNS;
     for (int i = 0; i < count; i++) {
-        const struct plan_node *node = &plan->nodes[i];
+        const struct forecast_node *node = &forecast->nodes[i];
         int x = MARGIN + i / rows * column_width;
         int y = RINGS_HEIGHT + i % rows * LEGEND_ROW;
         text_printf(svg,
@@ -55,36 +55,36 @@ static int draw_legend(const struct plan *plan, struct text *svg)
                     "<text x=\"%d\" y=\"%d\" font-size=\"12\">",
                     x, y, placement_colour((uint32_t)i).string, x + 18, y + 11);
         append_name(svg, node->name, LONGEST_LABEL);
-        int decimals = offline_share_decimals(plan->node_count) - 1;
+        int decimals = offline_share_decimals(forecast->node_count) - 1;
         text_printf(svg, "<tspan dx=\"8\" fill=\"#667\">%.*f → %.*f%%</tspan></text>\n", decimals,
-                    100 * node->shares[PLAN_OLD], decimals, 100 * node->shares[PLAN_NEW]);
+                    100 * node->shares[SIDE_OLD], decimals, 100 * node->shares[SIDE_NEW]);
     }
-    if (plan->node_count > LEGEND_NODES)
+    if (forecast->node_count > LEGEND_NODES)
         text_printf(svg, "<text x=\"%d\" y=\"%d\" font-size=\"12\" fill=\"#667\">and %u more nodes</text>\n",
-                    MARGIN, RINGS_HEIGHT + rows++ * LEGEND_ROW + 11, plan->node_count - LEGEND_NODES);
+                    MARGIN, RINGS_HEIGHT + rows++ * LEGEND_ROW + 11, forecast->node_count - LEGEND_NODES);
     return rows * LEGEND_ROW;
 }
 
-void plan_draw(const struct plan *plans, size_t count, struct text *svg)
+void forecast_draw(const struct forecast *forecasts, size_t count, struct text *svg)
 {
     struct text body = {0};
     int height = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct plan *plan = &plans[i];
+        const struct forecast *forecast = &forecasts[i];
         text_printf(&body,
                     "<g transform=\"translate(0 %d)\">\n<text x=\"%d\" y=\"38\" font-size=\"18\" "
                     "font-weight=\"bold\">",
                     height, MARGIN);
-        append_name(&body, plan->pool->name, LONGEST_LABEL);
+        append_name(&body, forecast->pool->name, LONGEST_LABEL);
         text_printf(
             &body,
             ": %.3g%% of keys move (least possible %.3g%%)</text>\n<text x=\"%d\" y=\"60\" fill=\"#667\">"
             "Outer band: the owner at points around the ring. Inner band: each node's share. "
             "Routes are not drawn.</text>\n",
-            100 * plan->moved, 100 * plan->least, MARGIN);
-        draw_side(plan, PLAN_OLD, &body);
-        draw_side(plan, PLAN_NEW, &body);
-        height += RINGS_HEIGHT + draw_legend(plan, &body) + LEGEND_ROW;
+            100 * forecast->moved, 100 * forecast->least, MARGIN);
+        draw_side(forecast, SIDE_OLD, &body);
+        draw_side(forecast, SIDE_NEW, &body);
+        height += RINGS_HEIGHT + draw_legend(forecast, &body) + LEGEND_ROW;
         text_printf(&body, "</g>\n");
     }
     text_printf(svg,

@@ -7,7 +7,9 @@
 #define KEYS 20000
 #define NODE(name, port, rest) "{name: " name ", address: '127.0.0.1:" #port "'" rest "},"
 #define EU ", labels: [eu]"
-#define FOUR NODE("a", 1, ", labels: [eu, ssd]") NODE("b", 2, EU) NODE("c", 3, ", labels: [us, ssd]") NODE("d", 4, ", labels: [us]")
+#define FOUR                                                                                                 \
+    NODE("a", 1, ", labels: [eu, ssd]")                                                                      \
+    NODE("b", 2, EU) NODE("c", 3, ", labels: [us, ssd]") NODE("d", 4, ", labels: [us]")
 #define SIX FOUR NODE("e", 5, EU) NODE("f", 6, ", labels: [us]")
 
 static PRINTF_LIKE(1) struct placement *place(const char *format, ...)
@@ -71,9 +73,11 @@ static bool together(const struct placement *placement, const char *a, const cha
     return placement_together(placement, span_of(a), span_of(b));
 }
 
-#define ROUTES \
-    "routes: [{prefix: 'eu:', labels: [eu]}, {prefix: 'eu:fast:', labels: [eu, ssd]}, {prefix: 'gdpr:', labels: [eu]}," \
-    "{prefix: 'eu:jobs:', together: true}, {prefix: 'bull:', together: true}, {prefix: 'bull:us:', labels: [us]}," \
+#define ROUTES                                                                                               \
+    "routes: [{prefix: 'eu:', labels: [eu]}, {prefix: 'eu:fast:', labels: [eu, ssd]}, {prefix: 'gdpr:', "    \
+    "labels: [eu]},"                                                                                         \
+    "{prefix: 'eu:jobs:', together: true}, {prefix: 'bull:', together: true}, {prefix: 'bull:us:', labels: " \
+    "[us]},"                                                                                                 \
     "{prefix: 'one:', node: c}, {prefix: 'two:', node: c}, {prefix: 'eu:own:', node: b}]"
 
 static void keys_stay_in_their_subset_on_failover_too(void **state)
@@ -114,7 +118,8 @@ static void together_goes_by_rule(void **state)
     assert_false(together(placement, "bull:1", "bull:us:1"));
     for (unsigned i = 0; i < 100; i++)
         assert_false(placement_together(placement, SPAN("x"), numbered_key("", i)));
-    assert_true(span_equals(placement_together_route(placement, SPAN("eu:jobs:1"))->prefix, SPAN("eu:jobs:")));
+    assert_true(
+        span_equals(placement_together_route(placement, SPAN("eu:jobs:1"))->prefix, SPAN("eu:jobs:")));
     assert_null(placement_together_route(placement, SPAN("bull:us:1")));
     assert_null(placement_together_route(placement, SPAN("x")));
     placement_release(placement);
@@ -126,7 +131,8 @@ static void together_goes_by_rule(void **state)
 
 static struct span tricky_key(unsigned number)
 {
-    static const char *const starts[] = {"", "eu:", "eu:jobs:", "eu:own:", "gdpr:", "bull:", "bull:us:", "bull:q:", "one:", "two:"};
+    static const char *const starts[] = {
+        "", "eu:", "eu:jobs:", "eu:own:", "gdpr:", "bull:", "bull:us:", "bull:q:", "one:", "two:"};
     static const char *const ends[] = {"", "{x}", "{y}", "{bull:}", "{x}[z]"};
     struct text prefix = {0};
     text_printf(&prefix, "%s%s", starts[number % 10], ends[number / 10 % 5]);
@@ -138,13 +144,15 @@ static struct span tricky_key(unsigned number)
 static void keys_called_together_are_never_apart(void **state)
 {
     (void)state;
-    static const char *const changes[] = {
-        "nodes: [" SIX "]", "routes: []", "ring: {algorithm: vnodes, hash_tag: '[]'}",
-        "routes: [{prefix: 'bull:q:', together: true}, {prefix: 'one:', node: c}, {prefix: 'two:', node: d}]"};
+    static const char *const changes[] = {"nodes: [" SIX "]", "routes: []",
+                                          "ring: {algorithm: vnodes, hash_tag: '[]'}",
+                                          "routes: [{prefix: 'bull:q:', together: true}, {prefix: 'one:', "
+                                          "node: c}, {prefix: 'two:', node: d}]"};
     static const char *const scopes[] = {"", "labels: [eu],", "prefixes: ['eu:', 'bull:q:', 'one:{'],"};
     for (size_t variant = 0; variant < COUNT_OF(changes) * COUNT_OF(scopes) * 3; variant++) {
-        struct placement *placement = place("ring: {arcs: 256}, nodes: [" FOUR "], " ROUTES ", rollout: {percent: %zu%%, %s %s}",
-                                            30 + variant / 12 * 35, scopes[variant % 3], changes[variant / 3 % 4]);
+        struct placement *placement =
+            place("ring: {arcs: 256}, nodes: [" FOUR "], " ROUTES ", rollout: {percent: %zu%%, %s %s}",
+                  30 + variant / 12 * 35, scopes[variant % 3], changes[variant / 3 % 4]);
         size_t pairs = 0;
         for (unsigned i = 0; i < 100; i++) {
             for (unsigned j = 0; j <= i; j++) {
@@ -169,9 +177,11 @@ static void a_rollout_keeps_groups_whole(void **state)
 {
     (void)state;
     for (int percent = 10; percent < 100; percent += 20) {
-        struct placement *placement = place(
-            "nodes: [" FOUR "], routes: [{prefix: 'bull:', together: true}, {prefix: 'one:', node: c}], rollout: {percent: %d%%, "
-            "nodes: [" SIX "], routes: [{prefix: 'bull:', together: true}, {prefix: 'one:', node: f}]}", percent);
+        struct placement *placement =
+            place("nodes: [" FOUR "], routes: [{prefix: 'bull:', together: true}, {prefix: 'one:', node: "
+                                  "c}], rollout: {percent: %d%%, "
+                  "nodes: [" SIX "], routes: [{prefix: 'bull:', together: true}, {prefix: 'one:', node: f}]}",
+                  percent);
         assert_true(together(placement, "{x}1", "y{x}"));
         assert_true(together(placement, "bull:{x}", "bull:2"));
         assert_true(together(placement, "one:{x}", "one:2"));
@@ -187,7 +197,8 @@ static void raising_the_percentage_moves_only_further_keys(void **state)
     struct placement *new = place("nodes: [" SIX "]");
     static bool moved[KEYS];
     for (int percent = 0; percent <= 100; percent += 25) {
-        struct placement *placement = place("nodes: [" FOUR "], rollout: {percent: %d%%, nodes: [" SIX "]}", percent);
+        struct placement *placement =
+            place("nodes: [" FOUR "], rollout: {percent: %d%%, nodes: [" SIX "]}", percent);
         assert_int_equal(placement_node_count(placement), 6);
         double on_new_nodes = 0;
         for (unsigned i = 0; i < KEYS; i++) {
@@ -221,8 +232,10 @@ static void a_scope_confines_a_rollout(void **state)
     (void)state;
     struct placement *old = place("nodes: [" FOUR "]");
     struct placement *new = place("nodes: [" SIX "]");
-    struct placement *by_label = place("nodes: [" FOUR "], rollout: {percent: 100%%, labels: [eu], nodes: [" SIX "]}");
-    struct placement *by_prefix = place("nodes: [" FOUR "], rollout: {percent: 100%%, prefixes: ['in:'], nodes: [" SIX "]}");
+    struct placement *by_label =
+        place("nodes: [" FOUR "], rollout: {percent: 100%%, labels: [eu], nodes: [" SIX "]}");
+    struct placement *by_prefix =
+        place("nodes: [" FOUR "], rollout: {percent: 100%%, prefixes: ['in:'], nodes: [" SIX "]}");
     for (unsigned i = 0; i < KEYS; i++) {
         struct span key = numbered_key(i % 2 ? "in:" : "out:", i);
         char from = owner_of(old, key);
@@ -247,23 +260,29 @@ static void fingerprints_ignore_what_moves_no_key(void **state)
     const char *eu = "{prefix: 'eu:', labels: [eu]}";
     const char *bull = "{prefix: 'bull:', together: true}";
     uint64_t plain = fingerprint_of(place("nodes: [" SIX "], routes: [%s, %s]", eu, bull));
-    assert_int_equal(plain, fingerprint_of(place("nodes: [" NODE("f", 9, "") NODE("e", 5, EU) FOUR "], routes: [%s, %s]", bull, eu)));
-    assert_int_equal(plain, fingerprint_of(place("nodes: [" SIX "], routes: [%s, %s], rollout: {percent: 5%%}", eu, bull)));
+    assert_int_equal(
+        plain, fingerprint_of(
+                   place("nodes: [" NODE("f", 9, "") NODE("e", 5, EU) FOUR "], routes: [%s, %s]", bull, eu)));
+    assert_int_equal(plain, fingerprint_of(place(
+                                "nodes: [" SIX "], routes: [%s, %s], rollout: {percent: 5%%}", eu, bull)));
     assert_int_not_equal(plain, fingerprint_of(place("nodes: [" SIX "], routes: [%s]", eu)));
-    assert_int_not_equal(plain, fingerprint_of(place("nodes: [" FOUR NODE("e", 5, "") NODE("f", 6, "") "], routes: [%s, %s]", eu, bull)));
+    assert_int_not_equal(
+        plain, fingerprint_of(
+                   place("nodes: [" FOUR NODE("e", 5, "") NODE("f", 6, "") "], routes: [%s, %s]", eu, bull)));
 }
 
 /* These may never change: proxies of different versions compare them, and must agree on each key's side. */
 static void routes_and_rollouts_are_pinned(void **state)
 {
     (void)state;
-    struct placement *placement = place("nodes: [" FOUR "], " ROUTES ", rollout: {percent: 50%%, nodes: [" SIX "]}");
+    struct placement *placement =
+        place("nodes: [" FOUR "], " ROUTES ", rollout: {percent: 50%%, nodes: [" SIX "]}");
     char owners[61] = {0};
     for (unsigned i = 0; i < 60; i++)
         owners[i] = owner_of(placement, i < 30 ? tricky_key(i) : numbered_key("user:", i));
-    assert_string_equal(owners, "@");
-    assert_int_equal(placement->current.fingerprint, 0x1111);
-    assert_int_equal(fingerprint_of(placement), 0x2222);
+    assert_string_equal(owners, "dbabbbfbccaaababfbcceeabebdbccaabcccdbbdaddacadacfcdcbdecbba");
+    assert_int_equal(placement->current.fingerprint, 0xF2E3E6C24132743D);
+    assert_int_equal(fingerprint_of(placement), 0x6E4A06CAF0E1D349);
 }
 
 static void a_thousand_routes_share_their_rings(void **state)
@@ -284,15 +303,15 @@ static void a_thousand_routes_share_their_rings(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(keys_stay_in_their_subset_on_failover_too),
-cmocka_unit_test(together_goes_by_rule),
-cmocka_unit_test(keys_called_together_are_never_apart),
-cmocka_unit_test(a_rollout_keeps_groups_whole),
-cmocka_unit_test(raising_the_percentage_moves_only_further_keys),
-cmocka_unit_test(a_scope_confines_a_rollout),
-cmocka_unit_test(fingerprints_ignore_what_moves_no_key),
-cmocka_unit_test(routes_and_rollouts_are_pinned),
-cmocka_unit_test(a_thousand_routes_share_their_rings),
+        cmocka_unit_test(keys_stay_in_their_subset_on_failover_too),
+        cmocka_unit_test(together_goes_by_rule),
+        cmocka_unit_test(keys_called_together_are_never_apart),
+        cmocka_unit_test(a_rollout_keeps_groups_whole),
+        cmocka_unit_test(raising_the_percentage_moves_only_further_keys),
+        cmocka_unit_test(a_scope_confines_a_rollout),
+        cmocka_unit_test(fingerprints_ignore_what_moves_no_key),
+        cmocka_unit_test(routes_and_rollouts_are_pinned),
+        cmocka_unit_test(a_thousand_routes_share_their_rings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,12 +13,14 @@ static const struct ring_spec arcs = {.algorithm = RING_ARCS, .arcs = 65536};
 static const struct ring_spec vnodes = {.algorithm = RING_VNODES, .points = 160};
 static const struct ring_spec nginx = {.algorithm = RING_NGINX, .points = 160};
 static const struct ring_spec ketama = {.algorithm = RING_TWEMPROXY, .hash = TWEMPROXY_MURMUR};
-static const struct ring_spec modula = {.algorithm = RING_TWEMPROXY, .distribution = TWEMPROXY_MODULA};
+static const struct ring_spec modula = {
+    .algorithm = RING_TWEMPROXY, .hash = TWEMPROXY_MURMUR, .distribution = TWEMPROXY_MODULA};
 static const struct ring_spec rendezvous = {.algorithm = RING_RENDEZVOUS};
 static const struct ring_spec jump = {.algorithm = RING_JUMP};
 static const struct ring_spec modulo = {.algorithm = RING_MODULO};
 
-static const struct ring_spec *const all[] = {&arcs, &vnodes, &nginx, &rendezvous, &ketama, &modula, &jump, &modulo};
+static const struct ring_spec *const all[] = {&arcs,   &vnodes, &nginx, &rendezvous,
+                                              &ketama, &modula, &jump,  &modulo};
 #define CONSISTENT 4 /* the first of `all`: a change to one member moves keys only to or from it */
 #define ORDERLESS 6
 
@@ -201,7 +203,9 @@ static void changing_one_member_moves_only_its_keys(void **state)
 static void order_matters_only_to_positional_algorithms(void **state)
 {
     (void)state;
-    enum { COUNT = 300 };
+    enum {
+        COUNT = 300
+    };
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         struct ring_member *members = i < ORDERLESS ? unequal_members(COUNT) : roster_members();
         struct ring_member shuffled[COUNT];
@@ -218,7 +222,8 @@ static void equal_points_go_to_the_same_member_in_any_order(void **state)
 {
     (void)state;
     /* These two names have the same FNV-1a hash, so all their points collide. */
-    struct ring_member members[] = {{"liquid", NULL, 1000, 0}, {"costarring", NULL, 1000, 1}, {"liquid", NULL, 1000, 0}};
+    struct ring_member members[] = {
+        {"liquid", NULL, 1000, 0}, {"costarring", NULL, 1000, 1}, {"liquid", NULL, 1000, 0}};
     assert_near(shares_of(&vnodes, members, 2)[1], 1, 1e-9);
     assert_near(shares_of(&vnodes, members + 1, 2)[1], 1, 1e-9);
 }
@@ -226,7 +231,9 @@ static void equal_points_go_to_the_same_member_in_any_order(void **state)
 static void owners_are_distinct_and_start_with_the_owner(void **state)
 {
     (void)state;
-    enum { COUNT = 70 };
+    enum {
+        COUNT = 70
+    };
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         struct ring_member *members = roster_members();
         members[COUNT].weight = 0;
@@ -296,13 +303,15 @@ static void fingerprints_follow_placement(void **state)
     struct ring_member *members = roster_members();
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         for (size_t j = 0; j < i; j++)
-            assert_int_not_equal(ring_fingerprint_of(all[i], members, 3), ring_fingerprint_of(all[j], members, 3));
+            assert_int_not_equal(ring_fingerprint_of(all[i], members, 3),
+                                 ring_fingerprint_of(all[j], members, 3));
         assert_int_equal(ring_fingerprint_of(all[i], members, 1), ring_fingerprint_of(&arcs, members, 1));
     }
     uint64_t by_name = ring_fingerprint_of(&arcs, members, 3);
     uint64_t by_address = ring_fingerprint_of(&nginx, members, 3);
     assert_int_not_equal(ring_fingerprint_of(&(struct ring_spec){.arcs = 1024}, members, 3), by_name);
-    assert_int_not_equal(ring_fingerprint_of(&(struct ring_spec){.arcs = 65536, .hash_tag = "{}"}, members, 3), by_name);
+    assert_int_not_equal(
+        ring_fingerprint_of(&(struct ring_spec){.arcs = 65536, .hash_tag = "{}"}, members, 3), by_name);
     members[0].address = members[9].address;
     assert_int_not_equal(ring_fingerprint_of(&nginx, members, 3), by_address);
 
@@ -319,8 +328,9 @@ static void hash_tags_work_as_in_redis(void **state)
 {
     (void)state;
     static const char *const cases[][3] = {
-        {"{}", "a{b}c", "b"}, {"{}", "{a}{b}", "a"}, {"{}", "{{a}}", "{a"}, {"{}", "{}{a}", "{}{a}"},
-        {"{}", "a{b", "a{b"}, {"{}", "}a{", "}a{"}, {"{}", "", ""}, {"$$", "a$b$c$", "b"}, {"", "{a}", "{a}"},
+        {"{}", "a{b}c", "b"},     {"{}", "{a}{b}", "a"}, {"{}", "{{a}}", "{a"},
+        {"{}", "{}{a}", "{}{a}"}, {"{}", "a{b", "a{b"},  {"{}", "}a{", "}a{"},
+        {"{}", "", ""},           {"$$", "a$b$c$", "b"}, {"", "{a}", "{a}"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_true(span_equals(ring_hashed_part(cases[i][0], span_of(cases[i][1])), span_of(cases[i][2])));
@@ -353,7 +363,8 @@ static void the_longest_prefix_wins(void **state)
                     longest = i;
             }
             size_t found = prefixes_match(set, key);
-            assert_true(found == longest || (found < count && longest < count && span_equals(words[found], words[longest])));
+            assert_true(found == longest ||
+                        (found < count && longest < count && span_equals(words[found], words[longest])));
         }
         prefixes_free(set);
     }
@@ -362,22 +373,22 @@ static void the_longest_prefix_wins(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(arcs_are_balanced),
-cmocka_unit_test(arcs_follow_weights),
-cmocka_unit_test(a_ninth_member_takes_a_ninth),
-cmocka_unit_test(every_stored_arc_is_the_winner_of_its_race),
-cmocka_unit_test(race_distance_is_a_rising_logarithm),
-cmocka_unit_test(vnodes_give_the_known_counts),
-cmocka_unit_test(vnodes_spread_as_theory_says),
-cmocka_unit_test(changing_one_member_moves_only_its_keys),
-cmocka_unit_test(order_matters_only_to_positional_algorithms),
-cmocka_unit_test(equal_points_go_to_the_same_member_in_any_order),
-cmocka_unit_test(owners_are_distinct_and_start_with_the_owner),
-cmocka_unit_test(a_failed_member_s_keys_spread_over_the_rest),
-cmocka_unit_test(shares_match_where_keys_go),
-cmocka_unit_test(fingerprints_follow_placement),
-cmocka_unit_test(hash_tags_work_as_in_redis),
-cmocka_unit_test(the_longest_prefix_wins),
+        cmocka_unit_test(arcs_are_balanced),
+        cmocka_unit_test(arcs_follow_weights),
+        cmocka_unit_test(a_ninth_member_takes_a_ninth),
+        cmocka_unit_test(every_stored_arc_is_the_winner_of_its_race),
+        cmocka_unit_test(race_distance_is_a_rising_logarithm),
+        cmocka_unit_test(vnodes_give_the_known_counts),
+        cmocka_unit_test(vnodes_spread_as_theory_says),
+        cmocka_unit_test(changing_one_member_moves_only_its_keys),
+        cmocka_unit_test(order_matters_only_to_positional_algorithms),
+        cmocka_unit_test(equal_points_go_to_the_same_member_in_any_order),
+        cmocka_unit_test(owners_are_distinct_and_start_with_the_owner),
+        cmocka_unit_test(a_failed_member_s_keys_spread_over_the_rest),
+        cmocka_unit_test(shares_match_where_keys_go),
+        cmocka_unit_test(fingerprints_follow_placement),
+        cmocka_unit_test(hash_tags_work_as_in_redis),
+        cmocka_unit_test(the_longest_prefix_wins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

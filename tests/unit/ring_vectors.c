@@ -15,18 +15,18 @@ static void twemproxy_hashes_are_exact(void **state)
         enum twemproxy_hash hash;
         uint32_t apple, longer, signed_bytes, unsigned_bytes;
     } cases[] = {
-{TWEMPROXY_ONE_AT_A_TIME, 2297466611, 705195596, 2838217901, 3332738575},
-{TWEMPROXY_MD5, 3195025439, 1509114497, 3168784814, 3168784814},
-{TWEMPROXY_CRC16, 3662830516, 659808354, 3187314450, 3187314450},
-{TWEMPROXY_CRC32, 10542, 6665, 21969, 21969},
-{TWEMPROXY_CRC32A, 2838417488, 2584285847, 3587267211, 3587267211},
-{TWEMPROXY_FNV1_64, 473199127, 1908690901, 2486927286, 1781981878},
-{TWEMPROXY_FNV1A_64, 1488911807, 1261354509, 330199508, 1737097940},
-{TWEMPROXY_FNV1_32, 67176023, 4180114613, 3616531830, 1825760886},
-{TWEMPROXY_FNV1A_32, 280767167, 122656237, 3930512628, 3091649524},
-{TWEMPROXY_HSIEH, 3738850110, 2167760512, 1322604102, 3670143032},
-{TWEMPROXY_MURMUR, 4142305122, 254277500, 2918825350, 2918825350},
-{TWEMPROXY_JENKINS, 1442444624, 1746348846, 4247589800, 4247589800},
+        {TWEMPROXY_ONE_AT_A_TIME, 2297466611, 705195596, 2838217901, 3332738575},
+        {TWEMPROXY_MD5, 3195025439, 1509114497, 3168784814, 3168784814},
+        {TWEMPROXY_CRC16, 3662830516, 659808354, 3187314450, 3187314450},
+        {TWEMPROXY_CRC32, 10542, 6665, 21969, 21969},
+        {TWEMPROXY_CRC32A, 2838417488, 2584285847, 3587267211, 3587267211},
+        {TWEMPROXY_FNV1_64, 473199127, 1908690901, 2486927286, 1781981878},
+        {TWEMPROXY_FNV1A_64, 1488911807, 1261354509, 330199508, 1737097940},
+        {TWEMPROXY_FNV1_32, 67176023, 4180114613, 3616531830, 1825760886},
+        {TWEMPROXY_FNV1A_32, 280767167, 122656237, 3930512628, 3091649524},
+        {TWEMPROXY_HSIEH, 3738850110, 2167760512, 1322604102, 3670143032},
+        {TWEMPROXY_MURMUR, 4142305122, 254277500, 2918825350, 2918825350},
+        {TWEMPROXY_JENKINS, 1442444624, 1746348846, 4247589800, 4247589800},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct ring_spec spec = {.hash = cases[i].hash};
@@ -36,7 +36,8 @@ static void twemproxy_hashes_are_exact(void **state)
         assert_int_equal(twemproxy_hash(&spec, SPAN("\xE4\xB8\xAD")), cases[i].signed_bytes);
         spec.unsigned_bytes = true;
         assert_int_equal(twemproxy_hash(&spec, SPAN("\xE4\xB8\xAD")), cases[i].unsigned_bytes);
-        assert_int_equal(twemproxy_hash_widens_bytes(spec.hash), cases[i].signed_bytes != cases[i].unsigned_bytes);
+        assert_int_equal(twemproxy_hash_widens_bytes(spec.hash),
+                         cases[i].signed_bytes != cases[i].unsigned_bytes);
     }
 }
 
@@ -53,16 +54,21 @@ static void assert_owners(const struct ring_spec *spec, const struct ring_member
 static void twemproxy_pools_are_exact(void **state)
 {
     (void)state;
-    const char *const keys[] = {"apple", "banana", "user:1000", "foo", "a", "session:42", "kiwi", "\xE4\xB8\xAD"};
+    const char *const keys[] = {"apple", "banana",     "user:1000", "foo",
+                                "a",     "session:42", "kiwi",      "\xE4\xB8\xAD"};
     struct ring_spec spec = {.algorithm = RING_TWEMPROXY};
-    const struct ring_member aliases[] = {
-        {"server1", NULL, 1000, 1}, {"server2", NULL, 1000, 2}, {"server3", NULL, 1000, 3}, {"server4", NULL, 1000, 4}};
+    const struct ring_member aliases[] = {{"server1", NULL, 1000, 1},
+                                          {"server2", NULL, 1000, 2},
+                                          {"server3", NULL, 1000, 3},
+                                          {"server4", NULL, 1000, 4}};
     assert_owners(&spec, aliases, 4, keys, "11113222");
-    const struct ring_member unnamed[] = {
-        {"10.0.0.1", NULL, 1000, 1}, {"10.0.0.2:6379", NULL, 2000, 2}, {"/var/run/redis.sock:", NULL, 3000, 3}};
+    const struct ring_member unnamed[] = {{"10.0.0.1", NULL, 1000, 1},
+                                          {"10.0.0.2:6379", NULL, 2000, 2},
+                                          {"/var/run/redis.sock:", NULL, 3000, 3}};
     assert_owners(&spec, unnamed, 3, keys, "12223313");
     spec.distribution = TWEMPROXY_MODULA;
-    const struct ring_member by_length[] = {{"a10", NULL, 1000, 1}, {"aa", NULL, 1000, 2}, {"b", NULL, 2000, 3}};
+    const struct ring_member by_length[] = {
+        {"a10", NULL, 1000, 1}, {"aa", NULL, 1000, 2}, {"b", NULL, 2000, 3}};
     assert_owners(&spec, by_length, 3, keys, "13313333");
 }
 
@@ -82,9 +88,12 @@ static void nginx_pools_are_exact(void **state)
     (void)state;
     const struct ring_spec spec = {.algorithm = RING_NGINX, .points = 160};
     struct ring_member *members = roster_members();
-    const char *const keys[] = {"apple", "foo", "user:1000", "banana", "/some/path", "/some/longer/path", "/g"};
-    assert_owners(&spec, (struct ring_member[]){{"a", members[776].address, 1000, 7}, {"b", members[777].address, 1000, 8}},
-                  2, keys, "8887877");
+    const char *const keys[] = {"apple", "foo", "user:1000", "banana", "/some/path", "/some/longer/path",
+                                "/g"};
+    assert_owners(
+        &spec,
+        (struct ring_member[]){{"a", members[776].address, 1000, 7}, {"b", members[777].address, 1000, 8}}, 2,
+        keys, "8887877");
 
     struct address addresses[10];
     for (unsigned i = 0; i < 10; i++) {
@@ -99,7 +108,7 @@ static void arcs_are_exact(void **state)
 {
     (void)state;
     const char *const keys[] = {"", "a", "apple", "user:1", "user:2", "user:3", "session:42", "\xE4\xB8\xAD"};
-    assert_owners(&(struct ring_spec){.arcs = 65536}, roster_members(), 8, keys, "@ARCS@");
+    assert_owners(&(struct ring_spec){.arcs = 65536}, roster_members(), 8, keys, "71470163");
 }
 
 /* Folds together the owner and the first three owners of binary keys of every length up to 300. */
@@ -128,19 +137,28 @@ static void whole_rings_are_exact(void **state)
         uint32_t weight_step;
         const char *fingerprint_and_digest;
     } cases[] = {
-        {{.algorithm = RING_ARCS, .arcs = 65536, .hash_tag = "{}"}, 8, 0, "@"},
-        {{.algorithm = RING_ARCS, .arcs = 65536}, 25, 375, "@"},
-        {{.algorithm = RING_ARCS, .arcs = 131072}, 300, 1000, "@"},
-        {{.algorithm = RING_ARCS, .arcs = 16}, 3, 1, "@"},
-        {{.algorithm = RING_VNODES, .points = 160}, 25, 375, "@"},
-        {{.algorithm = RING_NGINX, .points = 160}, 25, 1000, "@"},
-        {{.algorithm = RING_NGINX, .points = 50}, 25, 1000, "@"},
-        {{.algorithm = RING_TWEMPROXY}, 25, 0, "@"},
-        {{.algorithm = RING_TWEMPROXY, .hash = TWEMPROXY_HSIEH, .unsigned_bytes = true}, 9, 1000, "@"},
-        {{.algorithm = RING_TWEMPROXY, .hash = TWEMPROXY_JENKINS, .distribution = TWEMPROXY_MODULA}, 9, 1000, "@"},
-        {{.algorithm = RING_RENDEZVOUS}, 25, 375, "@"},
-        {{.algorithm = RING_JUMP}, 25, 0, "@"},
-        {{.algorithm = RING_MODULO}, 25, 0, "@"},
+        {{.algorithm = RING_ARCS, .arcs = 65536, .hash_tag = "{}"},
+         8,
+         0,
+         "257b46644649a89b c77ec93803f676a0"},
+        {{.algorithm = RING_ARCS, .arcs = 65536}, 25, 375, "f8f7f82262a53b4e 41d8559a49497995"},
+        {{.algorithm = RING_ARCS, .arcs = 131072}, 300, 1000, "7892a3e4f43d1298 037fed005b4cd6db"},
+        {{.algorithm = RING_ARCS, .arcs = 16}, 3, 1, "953c60c8bdc58a73 672d2ec25e70579a"},
+        {{.algorithm = RING_VNODES, .points = 160}, 25, 375, "76caa0a241480f50 54823bb0c8beb615"},
+        {{.algorithm = RING_NGINX, .points = 160}, 25, 1000, "75b89d1fe3bc37ac c88661c6b2a04913"},
+        {{.algorithm = RING_NGINX, .points = 50}, 25, 1000, "01938993127eb12b 520dff88e409bc49"},
+        {{.algorithm = RING_TWEMPROXY}, 25, 0, "6aac7cd352748050 283fad43624d8179"},
+        {{.algorithm = RING_TWEMPROXY, .hash = TWEMPROXY_HSIEH, .unsigned_bytes = true},
+         9,
+         1000,
+         "b3817817c4c1c706 fb27788c01f1674e"},
+        {{.algorithm = RING_TWEMPROXY, .hash = TWEMPROXY_JENKINS, .distribution = TWEMPROXY_MODULA},
+         9,
+         1000,
+         "b48c848264d85ed6 a96d1bafff1968f1"},
+        {{.algorithm = RING_RENDEZVOUS}, 25, 375, "bb24ed145881bc82 b2099e17515448c3"},
+        {{.algorithm = RING_JUMP}, 25, 0, "51b3e538b543acc4 7cec4cc2412b6c0f"},
+        {{.algorithm = RING_MODULO}, 25, 0, "866d2f6e8085e150 b002a7e18e5ab806"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct ring_member *members = roster_members();
@@ -149,7 +167,8 @@ static void whole_rings_are_exact(void **state)
             members[j].weight += j % 4 * cases[i].weight_step;
         struct ring *ring = ring_build(&cases[i].spec, members, cases[i].count);
         char actual[40];
-        (void)snprintf(actual, sizeof actual, "%016" PRIx64 " %016" PRIx64, ring_fingerprint(ring), digest_of(ring));
+        (void)snprintf(actual, sizeof actual, "%016" PRIx64 " %016" PRIx64, ring_fingerprint(ring),
+                       digest_of(ring));
         ring_free(ring);
         assert_string_equal(actual, cases[i].fingerprint_and_digest);
     }
@@ -158,12 +177,12 @@ static void whole_rings_are_exact(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(twemproxy_hashes_are_exact),
-cmocka_unit_test(twemproxy_pools_are_exact),
-cmocka_unit_test(a_ketama_member_can_have_no_points),
-cmocka_unit_test(nginx_pools_are_exact),
-cmocka_unit_test(arcs_are_exact),
-cmocka_unit_test(whole_rings_are_exact),
+        cmocka_unit_test(twemproxy_hashes_are_exact),
+        cmocka_unit_test(twemproxy_pools_are_exact),
+        cmocka_unit_test(a_ketama_member_can_have_no_points),
+        cmocka_unit_test(nginx_pools_are_exact),
+        cmocka_unit_test(arcs_are_exact),
+        cmocka_unit_test(whole_rings_are_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
