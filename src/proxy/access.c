@@ -28,18 +28,11 @@ bool access_allows_subscription(const struct client *client, struct span name, b
     return !client->user || is_within(&client->user->channel_prefixes, name, is_pattern ? "*?[\\" : "");
 }
 
-static bool is_one_of(const struct command *command, const char *const *names)
-{
-    while (*names && strcmp(*names, command->name) != 0)
-        names++;
-    return *names != NULL;
-}
-
 /* These change or reveal keys without naming them, so no prefix can hold them in. */
 static bool reaches_all_keys(const struct command *command)
 {
     static const char *const names[] = {"flushall", "flushdb", "slowlog|get", "debug", NULL};
-    return command->kind != KIND_KEYED && is_one_of(command, names);
+    return command->kind != KIND_KEYED && command_is_one_of(command, names);
 }
 
 static bool may_use_keys(const struct config_user *user, const struct command *command,

@@ -1,9 +1,11 @@
 #include "proxy/client.h"
 
 #include "proxy/auth.h"
+#include "proxy/blocking.h"
 #include "proxy/dispatch.h"
 #include "proxy/feature.h"
 #include "proxy/gate.h"
+#include "proxy/transaction.h"
 
 /* A shared link cannot be paused for one slow reader, so each client is bounded by what it may have in
  * flight: so many requests, so many bytes of them, and so many bytes of the replies that it can be expected
@@ -152,7 +154,7 @@ static void resume_first(struct client *client)
     while (client->first && client->first->resumable) {
         struct request *request = client->first;
         request->resumable = false;
-        if (client->phase == CLIENT_CLOSED)
+        if (client->phase == CLIENT_CLOSED && !request->committed)
             request_reply(request, SPAN(""));
         else
             dispatch_again(request);
@@ -340,9 +342,12 @@ void client_release(struct client *client, struct request *request)
     client->holds--;
     if (client->abandon_wait && request == client->first)
         client_wait_openly(request, NULL);
+    if (client->waiter && request == client->first)
+        blocking_forget(client);
 }
 
 size_t client_buffered(const struct client *client)
 {
-    return client->input.unread.span.length + client->bytes_in_flight + client->output.length;
+    return client->input.unread.span.length + client->bytes_in_flight + client->output.length +
+           transaction_size(client);
 }

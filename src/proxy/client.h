@@ -48,6 +48,7 @@ struct client {
     char *library_name;
     char *library_version;
     struct transaction *transaction;
+    struct waiter *waiter;
     struct subscriber *subscriber;
     struct list in_pool;
     struct conn conn;

@@ -4,6 +4,7 @@
 #include "proxy/feature.h"
 #include "proxy/forward.h"
 #include "proxy/split.h"
+#include "proxy/transaction.h"
 #include "routing/records.h"
 
 #define MOST_COMMANDS 1024
@@ -108,7 +109,10 @@ static void reject_malformed(struct request *request, const struct framed_reques
     } else {
         command_put_unknown_error(error, framed->argc, framed->argv);
     }
-    request_reject_with(request, CAUSE_BAD_COMMAND, text_span(error));
+    if (request->command && strcmp(request->command->name, "exec") == 0)
+        transaction_abort(request, CAUSE_BAD_COMMAND, text_span(error));
+    else
+        request_reject_with(request, CAUSE_BAD_COMMAND, text_span(error));
 }
 
 static bool is_permitted(struct request *request, const struct invocation *invocation)

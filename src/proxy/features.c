@@ -2,33 +2,39 @@
 
 extern const struct feature access_feature;
 extern const struct feature auth_feature;
+extern const struct feature blocking_feature;
 extern const struct feature client_feature;
 extern const struct feature client_search_feature;
 extern const struct feature info_feature;
 extern const struct feature keyspace_feature;
 extern const struct feature publish_feature;
 extern const struct feature subscribe_feature;
+extern const struct feature replication_wait_feature;
 extern const struct feature scan_feature;
 extern const struct feature scripts_feature;
 extern const struct feature server_feature;
 extern const struct feature session_feature;
 extern const struct feature slowlog_feature;
+extern const struct feature transaction_feature;
 
 /* clang-format off */
 const struct feature *const features[] = {
     &access_feature,
     &auth_feature,
+    &blocking_feature,
     &client_feature,
     &client_search_feature,
     &info_feature,
     &keyspace_feature,
     &publish_feature,
     &subscribe_feature,
+    &replication_wait_feature,
     &scan_feature,
     &scripts_feature,
     &server_feature,
     &session_feature,
     &slowlog_feature,
+    &transaction_feature,
     NULL,
 };
 /* clang-format on */

@@ -3,11 +3,13 @@
 
 #include "proxy/client.h"
 
-/* The shared link for a request's data: to a replica if it only reads and the node has one to read from. */
+/* The shared link for a request's data: to a replica if it only reads and the node has one to read from.
+ * A client that watches keys must not read older values than its watch began with. */
 static inline struct link *request_link(const struct request *request, struct node *node)
 {
     struct link_kind kind = request->kind;
-    if (UNLIKELY(node->route->reader_incarnation) && (request->command->flags & COMMAND_READS))
+    if (UNLIKELY(node->route->reader_incarnation) && (request->command->flags & COMMAND_READS) &&
+        !request->client->transaction)
         kind.role = LINK_TO_READER;
     return node_link(node, kind);
 }

@@ -10,6 +10,7 @@ struct node {
     struct link *usual[LINK_ROLE_COUNT][PROTOCOL_COUNT]; /* the shared links to database 0, where open */
     const struct node_route *route;                      /* from the latest view that named it */
     uint32_t part;                                       /* scratch for splitting one command; else 0 */
+    bool takes_multi;                                    /* see multi.h */
     struct node_stats stats;
     uint32_t id;
     struct pool *pool;

@@ -107,6 +107,7 @@ static struct pool *pool_new(struct worker *worker, uint32_t id)
     pool->id = id;
     pool->stats.commands = allocate_zeroed(command_count() + 1, sizeof *pool->stats.commands);
     list_init(&pool->clients);
+    list_init(&pool->lookouts);
     list_append(&worker->pools, &pool->in_worker);
     return pool;
 }

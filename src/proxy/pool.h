@@ -36,6 +36,7 @@ struct pool {
     uint32_t open_clients;
     uint32_t blocked_clients;
     size_t dedicated_links;
+    struct list lookouts;
     struct hub *hub; /* its subscriptions */
 
     uint64_t slow_after; /* nanoseconds */

@@ -27,6 +27,8 @@ struct request *request_new(struct client *client, const struct command *command
     request->alone = false;
     request->resumable = false;
     request->muted = false;
+    request->inner = false;
+    request->committed = false;
     request->cause = CAUSE_NONE;
     request->passed = 0;
     hold_bytes(request, frame);
@@ -96,8 +98,11 @@ void request_finish(struct request *request, struct bytes reply)
     client->reply_size = GREATER(reply.span.length, client->reply_size - client->reply_size / 8);
     if (UNLIKELY(request->alone))
         client_release(client, request);
-    if (UNLIKELY(request->muted || client->phase == CLIENT_CLOSED))
+    if (UNLIKELY(request->muted || client->phase == CLIENT_CLOSED)) {
+        if (request->inner)
+            request->next->call.on_reply(&request->next->call, &(struct reply){.bytes = reply});
         reply = bytes_of(SPAN(""));
+    }
     struct view *view = request->view;
 
     if (request == client->first) {
@@ -213,4 +218,19 @@ bool request_run_alone(struct request *request)
     request_park(request);
     request_resume(request);
     return false;
+}
+
+void request_run_inner(struct request *outer, const struct command *command, struct bytes frame)
+{
+    struct client *client = outer->client;
+    REQUIRE(outer == client->first && outer == client->last);
+    request_park(outer);
+    struct request *inner = request_new(client, command, frame);
+    inner->next = outer;
+    outer->next = NULL;
+    client->first = inner;
+    client->last = outer;
+    inner->inner = inner->muted = true;
+    inner->committed = outer->committed = true;
+    request_resume(inner);
 }

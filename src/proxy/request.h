@@ -8,7 +8,7 @@
 #include "proxy/pool.h"
 
 /* Sized so that a request fills the smallest blob. */
-#define REQUEST_INLINE_SIZE 208
+#define REQUEST_INLINE_SIZE 200
 
 struct request {
     struct call call; /* for a request that needs only one */
@@ -23,6 +23,8 @@ struct request {
     bool alone;
     bool resumable;
     bool muted;
+    bool inner;     /* see request_run_inner */
+    bool committed; /* resumed even if its client has closed */
     uint8_t cause;
     uint16_t passed; /* the gates that it need not pass again when resumed */
     char small[REQUEST_INLINE_SIZE];
@@ -79,6 +81,10 @@ bool request_run_alone(struct request *request);
  * request_resume it is dispatched afresh, under the view of that time, once the earlier ones are answered. */
 void request_park(struct request *request);
 void request_resume(struct request *request);
+
+/* Parks a request that runs alone, and dispatches a command ahead of it as if the client had sent that. The
+ * reply goes to outer->call.on_reply, which must resume the outer request. Both become committed. */
+void request_run_inner(struct request *outer, const struct command *command, struct bytes frame);
 
 /* For a request that no longer depends on where keys live, and may last. */
 void request_leave_view(struct request *request);

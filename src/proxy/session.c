@@ -1,4 +1,6 @@
 /* Commands about the connection itself, which the proxy answers. */
+#include "proxy/session.h"
+
 #include "proxy/auth.h"
 #include "proxy/client_commands.h"
 #include "proxy/feature.h"
@@ -138,15 +140,22 @@ static void handle_select(struct request *request, const struct invocation *invo
     }
 }
 
-/* MOVE, and COPY with its DB option. */
+bool require_own_database(struct request *request, const struct invocation *invocation)
+{
+    if (!request->view->settings->database)
+        return true;
+    bool copies = strcmp(request->command->name, "copy") == 0;
+    bool names_database = strcmp(request->command->name, "move") == 0;
+    for (size_t i = 3; copies && i < invocation->argc; i++)
+        names_database |= span_is_word(invocation->argv[i], "db");
+    if (names_database)
+        refuse_other_database(request);
+    return !names_database;
+}
+
 static void handle_transfer(struct request *request, const struct invocation *invocation)
 {
-    bool names_database = invocation->key_count == 1;
-    for (size_t i = 3; i < invocation->argc; i++)
-        names_database |= span_is_word(invocation->argv[i], "db");
-    if (names_database && request->view->settings->database)
-        refuse_other_database(request);
-    else
+    if (require_own_database(request, invocation))
         forward_by_keys(request, invocation);
 }
 

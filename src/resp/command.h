@@ -53,6 +53,14 @@ static inline bool command_arity_fits(const struct command *command, size_t argc
     return command->arity < 0 ? argc >= (size_t)-command->arity : argc == (size_t)command->arity;
 }
 
+/* `names` ends with NULL. */
+static inline bool command_is_one_of(const struct command *command, const char *const *names)
+{
+    while (*names && strcmp(*names, command->name) != 0)
+        names++;
+    return *names != NULL;
+}
+
 /* Append Redis's own error reply, as a whole frame. */
 void command_put_unknown_error(struct text *out, size_t argc, const struct span *argv);
 void command_put_arity_error(struct text *out, const struct command *command);
