@@ -9,6 +9,9 @@
 /* How old a name's addresses may be while its server is in trouble. */
 #define SUSPECT_NAME_AGE 500
 
+/* A look-up may wait behind those of a whole fleet, so it gets longer than a reply does. */
+#define LOOKUP_PATIENCE 1500
+
 static void probe(struct server *server);
 
 static uint64_t now(const struct server *server)
@@ -248,7 +251,7 @@ static void probe(struct server *server)
     server->probed_at = now(server);
     refresh_name(server, !server->passed);
     if (server->candidate.length == 0) {
-        uv_timer_start(&server->timer, on_lookup_overdue, settings->health.timeout, 0);
+        uv_timer_start(&server->timer, on_lookup_overdue, LOOKUP_PATIENCE, 0);
         return;
     }
 
