@@ -42,7 +42,7 @@ uint64_t notify_watchdog_timeout(void)
     return (uint64_t)environment_number("WATCHDOG_USEC", 0) / 1000;
 }
 
-void notify_send(const char *format, ...)
+static void send_message(struct span message, int flags)
 {
     const char *path = getenv("NOTIFY_SOCKET");
     struct sockaddr_un manager = {.sun_family = AF_UNIX};
@@ -52,19 +52,30 @@ void notify_send(const char *format, ...)
     if (path[0] == '@')
         manager.sun_path[0] = '\0';
 
+    /* Kept open, so that the watchdog is still fed when clients have taken every descriptor. */
+    static int fd = -1;
+    if (fd < 0) {
+        fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 2}, sizeof(struct timeval));
+    }
+    if (sendto(fd, message.data, message.length, flags | MSG_NOSIGNAL, (struct sockaddr *)&manager,
+               (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path))) < 0)
+        log_warning("notify_failed", "cannot reach the service manager at %s: %s", path,
+                    strerrordesc_np(errno));
+}
+
+void notify_feed_watchdog(void)
+{
+    send_message(SPAN("WATCHDOG=1"), MSG_DONTWAIT);
+}
+
+void notify_send(const char *format, ...)
+{
     struct text message = {0};
     va_list arguments;
     va_start(arguments, format);
     text_vprintf(&message, format, arguments);
     va_end(arguments);
-
-    /* Kept open, so that the watchdog is still fed when clients have taken every descriptor. */
-    static int fd = -1;
-    if (fd < 0)
-        fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || sendto(fd, message.data, message.length, MSG_NOSIGNAL, (struct sockaddr *)&manager,
-                         (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path))) < 0)
-        log_warning("notify_failed", "cannot reach the service manager at %s: %s", path,
-                    strerrordesc_np(errno));
+    send_message(text_span(&message), 0);
     text_free(&message);
 }

@@ -12,5 +12,8 @@ void notify_inherit_sockets(void);
 /* Milliseconds within which the manager expects each WATCHDOG=1, or 0. */
 uint64_t notify_watchdog_timeout(void);
 
-/* Sends lines of NAME=value. Never waits. */
+/* Never waits: the next one will do. */
+void notify_feed_watchdog(void);
+
+/* Sends lines of NAME=value, waiting up to two seconds for a busy manager. */
 PRINTF_LIKE(1) void notify_send(const char *format, ...);

@@ -41,7 +41,7 @@ static void on_round_back(struct visit *round)
     struct service *service = CONTAINER_OF(round, struct service, round);
     service->round_is_out = false;
     if (service->phase == SERVICE_IN_CHARGE) {
-        notify_send("WATCHDOG=1");
+        notify_feed_watchdog();
     } else if (service->phase == SERVICE_RETIRING && service->round_closes_doors &&
                (service->clients_left == 0 || uv_now(&fleet_of(service)->loop) >= service->retire_at)) {
         log_info("retired", "process %d is stopping, with %zu clients left", getpid(), service->clients_left);
@@ -75,9 +75,12 @@ static void on_upgrade_done(void *context, int successor)
 
 void service_upgrade(struct service *service)
 {
+    if (service->phase == SERVICE_STARTING) {
+        service->upgrade_is_due = true;
+        return;
+    }
     if (service->phase != SERVICE_IN_CHARGE || service->upgrade) {
-        log_warning("upgrade_ignored", "process %d is starting, stopping or being replaced already",
-                    getpid());
+        log_warning("upgrade_ignored", "process %d is being replaced already", getpid());
         return;
     }
     service->reloaded_while_upgrading = false;
@@ -99,6 +102,8 @@ static void take_charge(struct service *service)
     uint64_t timeout = notify_watchdog_timeout();
     if (timeout)
         uv_timer_start(&service->next_round, start_round, 0, GREATER(timeout / FEEDS_PER_TIMEOUT, 1));
+    if (service->upgrade_is_due)
+        service_upgrade(service);
 }
 
 static void leave_predecessor(struct service *service)

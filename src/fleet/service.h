@@ -18,6 +18,7 @@ struct service {
     void (*on_replaced)(struct fleet *fleet);
 
     struct upgrade *upgrade;
+    bool upgrade_is_due; /* it was asked for during the start */
     bool reloaded_while_upgrading;
     int predecessor_channel;
     struct conn predecessor; /* open while its on_event is set */

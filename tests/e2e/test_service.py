@@ -69,6 +69,11 @@ class Lineage:
         self.program = lab.path("ringway")
         self.install(RINGWAY)
         self.handles = {}
+        # libuv closes uv_spawn's pipe by a raw system call. ThreadSanitizer misses that, and takes the next
+        # use of the descriptor's number for a race.
+        suppressions = lab.path("suppressions")
+        suppressions.write_text("race:^uv_pipe$\nrace:^uv_spawn$\n")
+        proxy.env["TSAN_OPTIONS"] = f"{os.environ.get('TSAN_OPTIONS', '')} suppressions={suppressions}"
         proxy.spawn(*launcher, self.program, "serve", proxy.path)
         self.follow(proxy.pid)
         lab.on_close(self.close)
@@ -229,8 +234,10 @@ def test_the_manager_follows_an_upgrade_and_the_deadline_ends_it(lab):
     idle = proxy.client()
     assert idle.call("SET", "k", "v") == OK
 
-    lineage.upgrade()
-    assert manager.expect("MAINPID") == {"MAINPID": str(lineage.pid), "sender": proxy.pid}
+    lineage.begin_upgrade()
+    handover = manager.expect("MAINPID")
+    lineage.await_upgrade()
+    assert handover == {"MAINPID": str(lineage.pid), "sender": proxy.pid}
     assert manager.expect("READY")["sender"] == lineage.pid
     assert idle.read_to_end() == b"" and proxy.wait() == 0
     heard = [manager.expect("WATCHDOG"), *iter(lambda: manager.receive(within=0), None)]
@@ -254,6 +261,20 @@ def test_a_failed_upgrade_leaves_the_old_process_serving(lab):
     proxy.path.write_text(good_file)
     assert "serves now" in lineage.upgrade() and proxy.wait() == 0
     assert proxy.value("GET", "k") == b"v"
+
+
+def test_an_edit_made_during_an_upgrade_reaches_the_successor(lab):
+    proxy = lab.proxy(1, start=False)
+    lineage = start_lineage(lab, proxy)
+    lineage.install_script(f'read go <gate; exec "{RINGWAY}" "$@"')
+    os.mkfifo(lab.path("gate"))
+    lineage.begin_upgrade()
+    lineage.wait_event("upgrading")
+    assert proxy.reload()
+    mark = proxy.log_mark()
+    lab.path("gate").write_text("go\n")
+    assert "serves now" in lineage.await_upgrade()
+    lineage.wait_event("reloaded", since=mark)
 
 
 def test_a_slow_upgrade_is_not_doubled_and_ends_with_a_stop(lab):
