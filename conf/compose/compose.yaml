@@ -25,8 +25,6 @@ services:
     volumes:
       - .:/etc/ringway:ro
     read_only: true
-    tmpfs:
-      - /run/ringway:uid=10001,gid=10001,mode=700
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     stop_grace_period: 15s

@@ -1,6 +1,5 @@
 workers: auto
 admin: 0.0.0.0:9380
-control_socket: /run/ringway/control.sock
 watch: true
 pools:
   main:

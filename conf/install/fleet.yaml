@@ -1,6 +1,5 @@
 # Name your Redis nodes here, then run `ringway check` on this file.
 # The installed manual's configuration.md lists every setting.
-control_socket: /run/ringway/control.sock
 pools:
   main:
     listen: 127.0.0.1:6380

@@ -10,7 +10,6 @@ data:
     version: "1"
     workers: auto
     admin: 0.0.0.0:9380 # the kubelet probes the pod's own address
-    control_socket: /run/ringway/control.sock
     watch: true
     log: {format: json}
     limits: {memory: 256MiB} # below the container's
@@ -71,7 +70,6 @@ spec:
           volumeMounts:
             # No subPath: a file mounted that way never sees the ConfigMap change.
             - {name: ringway-fleet, mountPath: /etc/ringway, readOnly: true}
-            - {name: ringway-run, mountPath: /run/ringway}
       containers:
         - name: application
           image: registry.example.com/application:1.0.0
@@ -80,5 +78,3 @@ spec:
       volumes:
         - name: ringway-fleet
           configMap: {name: ringway}
-        - name: ringway-run
-          emptyDir: {medium: Memory, sizeLimit: 1Mi}

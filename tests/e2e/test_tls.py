@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import Client, node_entry, ringway, wait_until
+from harness import Client, encode, node_entry, ringway, wait_until
 from harness.certificates import Authority
 from harness.load import Load
 
 OK = b"+OK\r\n"
+QUICK = {"interval": "50ms", "max_backoff": "100ms"}
 
 
 @pytest.fixture
@@ -86,7 +87,7 @@ def test_nodes_are_verified_by_host_name_or_server_name(lab, authority):
 
 def test_probes_use_tls_and_the_client_certificate(lab, authority):
     node = authority.node(verify_clients=True)
-    proxy = lab.proxy([node], health={"interval": "50ms", "max_backoff": "100ms"},
+    proxy = lab.proxy([node], health=QUICK,
                       node_tls={"ca": authority.certificate, **authority.issue("proxy")})
     assert proxy.call("SET", "k", "v") == OK
     node.kill()
@@ -95,6 +96,23 @@ def test_probes_use_tls_and_the_client_certificate(lab, authority):
     node.start()
     proxy.wait_event("node_up", since=mark)
     wait_until(lambda: proxy.call("SET", "k", "v") == OK)
+
+
+def test_sentinels_and_dedicated_connections_use_tls(lab, authority):
+    node, port = authority.node(), lab.port()
+    settings = lab.path("sentinel.conf")
+    settings.write_text(f"bind 127.0.0.1\nsentinel monitor group 127.0.0.1 {node.port} 1\n")
+    lab.process("redis-sentinel", settings, *authority.server_options(port))
+    proxy = lab.proxy([{"name": "shard", "sentinel": {"group": "group", "addresses": [f"127.0.0.1:{port}"]}}],
+                      health=QUICK, node_tls={"ca": authority.certificate})
+    wait_until(lambda: proxy.call("SET", "k", "v") == OK)
+
+    waiter, subscriber = proxy.client(), proxy.client()
+    waiter.send("BLPOP", "queue", 0)
+    assert subscriber.value("SUBSCRIBE", "news") == [b"subscribe", b"news", 1]
+    proxy.client().pipeline([("RPUSH", "queue", "job"), ("PUBLISH", "news", "hello")])
+    assert waiter.read() == encode("queue", "job")
+    assert subscriber.read() == encode("message", "news", "hello")
 
 
 @pytest.mark.threaded

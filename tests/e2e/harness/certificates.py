@@ -32,10 +32,14 @@ class Authority:
             context.load_cert_chain(identity["certificate"], identity["key"])
         return context
 
-    def node(self, hosts="IP:127.0.0.1", verify_clients=False):
+    def server_options(self, port, hosts="IP:127.0.0.1", verify_clients=False):
+        """For redis-server or redis-sentinel."""
+        identity = self.issue(f"server-{port}", hosts)
+        return ["--port", 0, "--tls-port", port, "--tls-ca-cert-file", self.certificate,
+                "--tls-cert-file", identity["certificate"], "--tls-key-file", identity["key"],
+                "--tls-replication", "yes", "--tls-auth-clients", "yes" if verify_clients else "no"]
+
+    def node(self, *arguments, **options):
         node = self.lab.node(start=False)
-        identity = self.issue(node.name, hosts)
-        node.args += ["--port", 0, "--tls-port", node.port, "--tls-ca-cert-file", self.certificate,
-                      "--tls-cert-file", identity["certificate"], "--tls-key-file", identity["key"],
-                      "--tls-auth-clients", "yes" if verify_clients else "no"]
+        node.args += self.server_options(node.port, *arguments, **options)
         return node.start()
