@@ -70,6 +70,8 @@ $(OUT)/objects/%.o: %.c $(OUT)/flags
 	@mkdir -p $(@D)
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
+$(call objects_of,src/admin/http.c): src/admin/page.html
+
 # Rewritten only when the commands change, which then rebuilds everything.
 $(OUT)/flags: FORCE
 	@pkg-config --exists --print-errors --short-errors $(LIBRARIES) || \

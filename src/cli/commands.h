@@ -10,3 +10,6 @@ int cli_check(int argc, char **argv);
 int cli_locate(int argc, char **argv);
 int cli_plan(int argc, char **argv);
 int cli_import(int argc, char **argv);
+int cli_status(int argc, char **argv);
+int cli_reload(int argc, char **argv);
+int cli_explain(int argc, char **argv);

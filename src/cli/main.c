@@ -45,6 +45,13 @@ static const struct subcommand subcommands[] = {
      "  --json            print JSON",
      "Print the fleet file that places every key where twemproxy did",
      "ringway import nutcracker.yml > fleet.yaml"},
+    {"status", cli_status, "FILE [--json]", "Show the pools and nodes of the daemon that serves FILE",
+     "ringway status fleet.yaml"},
+    {"reload", cli_reload, "FILE",
+     "Have the daemon load FILE again; wait, and print what changed or the error",
+     "ringway reload fleet.yaml"},
+    {"explain", cli_explain, "FILE KEY [--pool NAME] [--json]",
+     "Ask the daemon how it routes a key right now, and why", "ringway explain fleet.yaml user:1"},
     {"help", show_help, "[COMMAND]", "Show how to use a command", "ringway help serve"},
 };
 

@@ -1,4 +1,5 @@
 /* The daemon as a process: limits, signals and exit status. The main thread is the control thread. */
+#include "admin/admin.h"
 #include "cli/commands.h"
 #include "fleet/fleet.h"
 
@@ -10,6 +11,7 @@ static const int handled_signals[] = {SIGHUP, SIGUSR2, SIGTERM, SIGINT};
 
 struct daemon {
     struct fleet fleet;
+    struct admin admin;
     uv_signal_t signals[COUNT_OF(handled_signals)];
     int status;
 };
@@ -72,6 +74,7 @@ static void on_started(void *context, bool applied, const char *report)
     if (daemon->fleet.stopping)
         return;
     if (applied) {
+        admin_open(&daemon->admin, &daemon->fleet);
         log_info("ready", "ringway %s serves %s", RINGWAY_VERSION, report);
         service_ready(&daemon->fleet.service);
         return;

@@ -223,7 +223,7 @@ const struct setting schema_file[] = {
     ROW("version", version, TEXT, "Your label for this file, shown in INFO, metrics and logs.", .fallback = "unversioned"),
     ROW("workers", workers, COUNT, "Threads that serve clients. `auto` is one for each usable core.", RANGE("1", "1", "256"), .choices = WORDS("auto")),
     HAND("admin", ADDRESS, 0, "Where read-only HTTP is served. Off when absent.", ),
-    ROW("control_socket", control_socket, PATH, "The socket that `status`, `top`, `reload` and `forget` use, in place of the automatic one.", ),
+    ROW("control_socket", control_socket, PATH, "A control socket at a fixed path, beside the automatic one.", ),
     ROW("zone", zone, NAME, "The zone that this proxy runs in.", ),
     ROW("watch", watch, FLAG, "Reload when the file changes.", .fallback = "false"),
     ROW("drain_timeout", drain_timeout, MILLISECONDS, "How long a stopping proxy waits for requests in flight.", RANGE("10s", "0s", "24h")),

@@ -114,6 +114,8 @@ void fleet_commit(struct fleet *fleet, struct plan *plan)
     fleet->pools = pools;
     fleet->pool_count = plan->pool_count;
     uv_timer_start(&fleet->warm_up, on_warm_up_over, LONGEST_WARM_UP, 0);
+    if (fleet->observer.on_committed)
+        fleet->observer.on_committed(fleet);
 }
 
 static void on_node_trouble(void *context, uint32_t node_id, enum node_trouble trouble)
@@ -146,6 +148,8 @@ static void on_drained(uv_idle_t *publish)
     mailbox_close(&fleet->mailbox);
     wake_waiters(&fleet->waiters);
     reloader_close(fleet);
+    if (fleet->observer.on_closing)
+        fleet->observer.on_closing(fleet);
     free_pools(fleet);
     if (!fleet->left_threads) /* or a reload may still be reading it */
         plan_free(fleet->plan);

@@ -15,12 +15,20 @@
 
 struct fleet_node;
 
+/* For those above the fleet. Each may be NULL. */
+struct fleet_observer {
+    void (*on_committed)(struct fleet *fleet); /* a new plan is in force */
+    void (*on_closing)(struct fleet *fleet);   /* the workers have stopped, and every reload is answered */
+    void *context;
+};
+
 struct fleet {
     uv_loop_t loop;
     struct mailbox mailbox;
     struct resolver resolver;
     struct reloader reloader;
     struct service service;
+    struct fleet_observer observer;
     struct workers *workers; /* NULL once they have stopped */
     bool stopping;
     bool left_threads; /* it closed while a job was stuck: see job_abandon_all */

@@ -144,6 +144,24 @@ static bool prepare_pools(struct plan *plan, const struct plan *previous, struct
     return ready;
 }
 
+static bool open_own_sockets(struct plan *plan, struct text *error)
+{
+    const struct config *config = plan->config;
+    struct text cause = {0};
+    if (config->admin && !(plan->admin = listener_open(config->admin, &cause)))
+        text_printf(error, "admin: %s", text_string(&cause));
+    else if (config->control_socket) {
+        struct address address;
+        REQUIRE(!address_parse(config->control_socket, &address));
+        plan->control = listener_open_private(&address, &cause);
+        if (!plan->control)
+            text_printf(error, "control_socket: %s", text_string(&cause));
+    }
+    bool opened = cause.length == 0;
+    text_free(&cause);
+    return opened;
+}
+
 struct plan *plan_prepare(const char *path, const struct plan *previous, struct text *error)
 {
     static const struct plan nothing;
@@ -161,7 +179,7 @@ struct plan *plan_prepare(const char *path, const struct plan *previous, struct 
     for (size_t i = 0; i < plan->pool_count; i++)
         plan->pools[i] = (struct pool_plan){.settings = &config->pools[i], .predecessor = -1};
     match_pools(plan, previous);
-    if (prepare_pools(plan, previous, error))
+    if (open_own_sockets(plan, error) && prepare_pools(plan, previous, error))
         return plan;
     plan_free(plan);
     return NULL;
@@ -180,6 +198,8 @@ void plan_free(struct plan *plan)
         if (pool->placement)
             placement_release(pool->placement);
     }
+    listener_release(plan->admin);
+    listener_release(plan->control);
     config_release(plan->config);
     free(plan->pools);
     free(plan);

@@ -19,6 +19,8 @@ struct plan {
     uint32_t workers;        /* with `auto` resolved */
     struct pool_plan *pools; /* numbered as in `config` */
     size_t pool_count;
+    struct listener *admin; /* each NULL unless the file names it */
+    struct listener *control;
 };
 
 /* Blocks, so keep it off every loop. Shares what is unchanged with `previous`, which may be NULL. Returns

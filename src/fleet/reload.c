@@ -28,10 +28,15 @@ static void end(struct fleet *fleet, bool applied)
     struct reloader *reloader = &fleet->reloader;
     struct text report = reloader->report;
     reloader->report = (struct text){0};
-    if (!reloader->first && applied)
+    text_clear(&reloader->failure);
+    if (!reloader->first && applied) {
+        reloader->applied++;
         log_info("reloaded", "%s", text_string(&report));
-    else if (!reloader->first)
+    } else if (!reloader->first) {
+        reloader->failed++;
+        text_append(&reloader->failure, text_span(&report));
         log_error("reload_failed", "%s; the previous file stays in force", text_string(&report));
+    }
 
     service_reloaded(&fleet->service, applied);
 
@@ -121,5 +126,6 @@ void reloader_close(struct fleet *fleet)
 {
     answer(&fleet->reloader.served, false, STOPPING);
     answer(&fleet->reloader.waiting, false, STOPPING);
+    text_free(&fleet->reloader.failure);
     watch_close(&fleet->reloader.watch);
 }

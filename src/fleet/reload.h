@@ -15,9 +15,11 @@ typedef void reload_callback(void *context, bool applied, const char *report);
 struct reloader {
     const char *path;
     struct watch watch;
-    struct list waiting; /* requests that came too late for the load that is running */
-    struct list served;  /* requests that it will answer; empty when none is running */
-    bool first;          /* it is the start-up */
+    struct list waiting;      /* requests that came too late for the load that is running */
+    struct list served;       /* requests that it will answer; empty when none is running */
+    bool first;               /* it is the start-up */
+    uint64_t applied, failed; /* since the start-up */
+    struct text failure;      /* why the last one failed; empty if it did not */
 
     struct job job;
     const struct plan *previous; /* these three belong to the job's thread while it runs */

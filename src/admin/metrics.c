@@ -1,0 +1,133 @@
+#include "admin/metrics.h"
+
+#include "admin/exposition.h"
+#include "base/bytes.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Nodes can number thousands, so their histograms have half the buckets. */
+#define NODE_BUCKET_STRIDE 2
+
+static void put_process(struct exposition *out, const struct report *report)
+{
+    const struct fleet *fleet = report->fleet;
+    exposition_put_by(out, "ringway_build_info", "The program's version.", "version", RINGWAY_VERSION, 1);
+    exposition_put(out, "ringway_ready", "1 when /readyz passes.", !report_unreadiness(fleet));
+    exposition_put(out, "ringway_workers", "Worker threads.", fleet->plan->workers);
+    exposition_put(out, "ringway_clients_limit", "The most clients allowed, in all pools together.",
+                   fleet->plan->config->limits.clients);
+    exposition_put(out, "ringway_buffer_bytes", "Memory that holds requests and replies.",
+                   blobs_total_size());
+    exposition_put(out, "process_start_time_seconds", "When the process started.", report->started_at);
+    exposition_put(out, "process_cpu_seconds_total", "User and system CPU time.", report->cpu_seconds);
+    exposition_put(out, "process_resident_memory_bytes", "Resident memory.", report->resident_bytes);
+}
+
+static void put_reloads(struct exposition *out, const struct reloader *reloader)
+{
+    const char *help = "Reloads of the fleet file, by result.";
+    exposition_put_by(out, "ringway_reloads_total", help, "result", "applied", reloader->applied);
+    exposition_put_by(out, "ringway_reloads_total", help, "result", "failed", reloader->failed);
+    exposition_put(out, "ringway_last_reload_successful", "0 while an earlier file stays in force.",
+                   reloader->failure.length == 0);
+}
+
+static void put_ring(struct exposition *out, const struct pool_report *pool)
+{
+    char fingerprint[17];
+    (void)snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, placement_fingerprint(pool->placement));
+    size_t mark = exposition_label(out, "version", pool->pool->config->version);
+    exposition_put_by(out, "ringway_ring_info",
+                      "The fleet file's version, and the fingerprint of the ring in force.", "fingerprint",
+                      fingerprint, 1);
+    exposition_drop_labels(out, mark);
+    exposition_put(out, "ringway_ring_memory_bytes", "Memory that the ring takes.",
+                   placement_memory(pool->placement));
+    exposition_put(out, "ringway_ring_build_seconds", "How long the ring took to build.",
+                   placement_build_seconds(pool->placement));
+}
+
+static void put_connections(struct exposition *out, const struct pool_report *pool)
+{
+    exposition_put(out, "ringway_clients", "Open client connections.", pool->clients);
+    exposition_put(out, "ringway_blocked_clients", "Clients that wait in a blocking command.",
+                   pool->blocked_clients);
+    exposition_put(out, "ringway_clients_accepted_total", "Client connections accepted.",
+                   pool->stats.accepted);
+    for (int reason = 0; reason < CLOSE_REASON_COUNT; reason++)
+        exposition_put_by(out, "ringway_clients_closed_total",
+                          "Client connections closed or turned away, by reason.", "reason",
+                          close_reason_name(reason), pool->stats.closed[reason]);
+    exposition_put(out, "ringway_received_bytes_total", "Bytes read from clients.",
+                   pool->stats.bytes_received);
+    exposition_put(out, "ringway_sent_bytes_total", "Bytes written to clients.", pool->stats.bytes_sent);
+    exposition_put(out, "ringway_node_connections", "The workers' open connections to nodes.", pool->links);
+    exposition_put(out, "ringway_dedicated_connections",
+                   "Connections to nodes that are set aside for single clients.", pool->dedicated_links);
+}
+
+static void put_requests(struct exposition *out, const struct pool_report *pool)
+{
+    struct latency all = report_pool_latency(pool);
+    exposition_put(out, "ringway_requests_total", "Requests answered.", latency_count(&all));
+    for (int cause = CAUSE_NONE + 1; cause < CAUSE_COUNT; cause++)
+        exposition_put_by(out, "ringway_errors_total", "Requests answered with an error, by cause.", "cause",
+                          error_cause_name(cause), pool->stats.errors[cause]);
+    exposition_put(out, "ringway_hits_total", "Keys read that had a value.",
+                   pool->stats.reads - pool->stats.misses);
+    exposition_put(out, "ringway_misses_total", "Keys read that had none.", pool->stats.misses);
+
+    for (size_t i = 0; i <= command_count(); i++) {
+        const struct command_stats *command = &pool->stats.commands[i];
+        if (latency_count(&command->latency) == 0 && command->errors == 0)
+            continue;
+        size_t mark = exposition_label(out, "command", i < command_count() ? command_at(i)->name : "other");
+        exposition_put_histogram(out, "ringway_command_duration_seconds",
+                                 "Time from reading a request to having its reply.", &command->latency, 1);
+        exposition_put(out, "ringway_command_errors_total", "Requests answered with an error, by command.",
+                       command->errors);
+        exposition_drop_labels(out, mark);
+    }
+}
+
+static void put_node(struct exposition *out, const struct node_report *report)
+{
+    const struct fleet_node *node = report->node;
+    exposition_put(out, "ringway_node_up", "1 when the node takes traffic.", node->state == NODE_UP);
+    exposition_put(out, "ringway_node_share_ratio", "The node's part of the keys that match no route.",
+                   report->share);
+    exposition_put(out, "ringway_node_connections_opened_total",
+                   "Connections that workers opened to the node.", report->stats.connections_opened);
+    exposition_put_histogram(out, "ringway_node_duration_seconds", "Time that the node took to answer.",
+                             &report->stats.latency, NODE_BUCKET_STRIDE);
+    for (int cause = CAUSE_NONE + 1; cause < CAUSE_COUNT; cause++)
+        if (cause <= CAUSE_TIMEOUT || report->stats.errors[cause] > 0)
+            exposition_put_by(out, "ringway_node_errors_total", "Calls to the node that failed, by cause.",
+                              "cause", error_cause_name(cause), report->stats.errors[cause]);
+}
+
+static void put_pool(struct exposition *out, const struct pool_report *pool)
+{
+    put_ring(out, pool);
+    put_connections(out, pool);
+    put_requests(out, pool);
+    for (size_t i = 0; i < pool->node_count; i++) {
+        size_t mark = exposition_label(out, "node", pool->nodes[i].node->name);
+        put_node(out, &pool->nodes[i]);
+        exposition_drop_labels(out, mark);
+    }
+}
+
+void metrics_write(const struct report *report, struct text *document)
+{
+    struct exposition out = {0};
+    put_process(&out, report);
+    put_reloads(&out, &report->fleet->reloader);
+    for (size_t i = 0; i < report->pool_count; i++) {
+        size_t mark = exposition_label(&out, "pool", report->pools[i].pool->settings->name);
+        put_pool(&out, &report->pools[i]);
+        exposition_drop_labels(&out, mark);
+    }
+    exposition_finish(&out, document);
+}

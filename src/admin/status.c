@@ -1,0 +1,205 @@
+#include "admin/status.h"
+
+#include "routing/placement_parts.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#define RING_SAMPLE_BITS 9
+#define OWNERS_EXPLAINED 3
+
+json_t *status_string(const char *string)
+{
+    json_t *value = string ? json_string(string) : json_null();
+    if (value)
+        return value;
+    struct text escaped = {0};
+    text_append_escaped(&escaped, span_of(string));
+    value = json_string(text_string(&escaped));
+    text_free(&escaped);
+    return value;
+}
+
+static int append_piece(const char *piece, size_t length, void *document)
+{
+    text_append(document, (struct span){piece, length});
+    return 0;
+}
+
+void status_write(json_t *value, struct text *document)
+{
+    REQUIRE(json_dump_callback(value, append_piece, document, JSON_COMPACT | JSON_REAL_PRECISION(12)) == 0);
+    text_append(document, SPAN("\n"));
+    json_decref(value);
+}
+
+static void set(json_t *object, const char *name, json_t *value)
+{
+    REQUIRE(json_object_set_new_nocheck(object, name, value) == 0);
+}
+
+static json_t *count_of(uint64_t count)
+{
+    return json_integer((json_int_t)count);
+}
+
+static json_t *address_of(const struct address *address)
+{
+    return status_string(address_format(address).string);
+}
+
+json_t *status_fingerprint(uint64_t fingerprint)
+{
+    return json_sprintf("%016" PRIx64, fingerprint);
+}
+
+static void set_traffic(json_t *object, const struct latency *latency, const uint64_t errors[CAUSE_COUNT])
+{
+    set(object, "requests", count_of(latency_count(latency)));
+    set(object, "request_seconds", json_real((double)latency->total_nanoseconds / 1e9));
+    set(object, "errors", count_of(report_error_count(errors)));
+}
+
+static json_t *describe_health(const struct fleet_node *node)
+{
+    json_t *object = json_object();
+    set(object, "name", status_string(node->name));
+    set(object, "address", node->primary ? address_of(&node->primary->address) : json_null());
+    set(object, "state", json_string(report_state_name(node->state)));
+    if (node->state != NODE_UP)
+        set(object, "fault", status_string(fleet_node_fault(node)));
+    if (node->replicas.reader)
+        set(object, "reads_from", address_of(&node->replicas.reader->address));
+    return object;
+}
+
+static json_t *describe_node(const struct node_report *report)
+{
+    const struct config_node *settings = report->node->settings;
+    json_t *labels = json_array();
+    for (size_t i = 0; i < settings->labels.count; i++)
+        json_array_append_new(labels, status_string(settings->labels.items[i]));
+    json_t *object = describe_health(report->node);
+    set(object, "labels", labels);
+    set(object, "weight", json_real((double)settings->weight / RING_WEIGHT_UNIT));
+    set(object, "share", json_real(report->share));
+    set(object, "redis_version", status_string(report->node->seen.version));
+    set_traffic(object, &report->stats.latency, report->stats.errors);
+    return object;
+}
+
+/* The owners of evenly spaced hashes, as indexes into the pool's nodes. */
+static json_t *sample_ring(const struct pool_report *pool)
+{
+    const struct ring *ring = pool->placement->table->unrouted.ring;
+    json_t *owners = json_array();
+    for (uint64_t i = 0; i < 1 << RING_SAMPLE_BITS; i++)
+        json_array_append_new(owners,
+                              json_integer(pool->places[ring_owner_at(ring, i << (64 - RING_SAMPLE_BITS))]));
+    return owners;
+}
+
+static json_t *describe_ring(const struct pool_report *pool, enum status_audience audience)
+{
+    const struct config_layout *layout = placement_layout(pool->placement);
+    json_t *ring = json_object();
+    set(ring, "algorithm", json_string(config_algorithm_names[layout->ring.algorithm]));
+    set(ring, "fingerprint", status_fingerprint(placement_fingerprint(pool->placement)));
+    set(ring, "memory_bytes", count_of(placement_memory(pool->placement)));
+    set(ring, "build_seconds", json_real(placement_build_seconds(pool->placement)));
+    if (layout->rollout.next)
+        set(ring, "rollout_percent", json_real(layout->rollout.basis_points / 100.0));
+    if (audience == STATUS_FOR_ANYONE)
+        set(ring, "owners", sample_ring(pool));
+    return ring;
+}
+
+static json_t *describe_pool(const struct pool_report *pool, enum status_audience audience)
+{
+    const struct config_pool *settings = pool->pool->settings;
+    json_t *listen = json_array();
+    for (size_t i = 0; i < settings->listen.count; i++)
+        json_array_append_new(listen, address_of(&settings->listen.items[i]));
+    json_t *nodes = json_array();
+    for (size_t i = 0; i < pool->node_count; i++)
+        json_array_append_new(nodes, describe_node(&pool->nodes[i]));
+    struct latency latency = report_pool_latency(pool);
+
+    json_t *object = json_object();
+    set(object, "name", status_string(settings->name));
+    set(object, "mode", json_string(settings->mode == MODE_CACHE ? "cache" : "store"));
+    set(object, "listen", listen);
+    set(object, "clients", count_of(pool->clients));
+    set_traffic(object, &latency, pool->stats.errors);
+    set(object, "hits", count_of(pool->stats.reads - pool->stats.misses));
+    set(object, "misses", count_of(pool->stats.misses));
+    set(object, "ring", describe_ring(pool, audience));
+    set(object, "nodes", nodes);
+    return object;
+}
+
+static json_t *describe_reloads(const struct reloader *reloader, enum status_audience audience)
+{
+    json_t *object = json_object();
+    set(object, "applied", count_of(reloader->applied));
+    set(object, "failed", count_of(reloader->failed));
+    set(object, "last_failed", json_boolean(reloader->failure.length > 0));
+    if (reloader->failure.length > 0 && audience == STATUS_FOR_OWNER)
+        set(object, "error", status_string(text_string(&reloader->failure)));
+    return object;
+}
+
+json_t *status_of_daemon(const struct report *report, enum status_audience audience)
+{
+    const struct fleet *fleet = report->fleet;
+    json_t *pools = json_array();
+    for (size_t i = 0; i < report->pool_count; i++)
+        json_array_append_new(pools, describe_pool(&report->pools[i], audience));
+
+    json_t *object = json_object();
+    set(object, "ringway", json_string(RINGWAY_VERSION));
+    set(object, "version", status_string(fleet->plan->config->version));
+    set(object, "pid", json_integer(getpid()));
+    set(object, "workers", json_integer(fleet->plan->workers));
+    set(object, "uptime_seconds", json_real(report->uptime));
+    set(object, "cpu_seconds", json_real(report->cpu_seconds));
+    set(object, "resident_bytes", count_of(report->resident_bytes));
+    const char *unreadiness = report_unreadiness(fleet);
+    set(object, "ready", json_boolean(!unreadiness));
+    if (unreadiness)
+        set(object, "fault", json_string(unreadiness));
+    set(object, "reloads", describe_reloads(&fleet->reloader, audience));
+    set(object, "pools", pools);
+    return object;
+}
+
+static json_t *describe_owner(const struct fleet_pool *pool, const struct placement *placement,
+                              uint32_t number)
+{
+    const char *name = placement_node(placement, number)->name;
+    const struct fleet_node *node = fleet_pool_find_node(pool, name);
+    return node ? describe_health(node)
+                : json_pack("{s:o,s:s}", "name", status_string(name), "state", "removed");
+}
+
+json_t *status_of_key(const struct fleet_pool *pool, struct span key)
+{
+    const struct placement *placement = report_placement(pool);
+    uint32_t numbers[OWNERS_EXPLAINED];
+    size_t count = placement_owners(placement, key, numbers, COUNT_OF(numbers));
+    json_t *owners = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(owners, describe_owner(pool, placement, numbers[i]));
+    const struct fleet_node *home = fleet_pool_find_node(pool, placement_node(placement, numbers[0])->name);
+    struct text why = {0};
+    placement_explain(placement, key, &why);
+
+    json_t *object = json_object();
+    set(object, "pool", status_string(pool->settings->name));
+    set(object, "node", status_string(home && home->state == NODE_UP ? home->name : NULL));
+    set(object, "why", status_string(text_string(&why)));
+    set(object, "fingerprint", status_fingerprint(placement_fingerprint(placement)));
+    set(object, "owners", owners);
+    text_free(&why);
+    return object;
+}
