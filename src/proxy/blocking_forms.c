@@ -101,7 +101,8 @@ void blocking_put_anchored(struct text *out, const struct invocation *invocation
         struct span id = invocation->argv[ids_at + i];
         if (reads_from_end(invocation, i)) {
             struct span entries = value_skip(&replies);
-            bool has_entry = value_next(&entries).number > 0 && value_next(&entries).number > 0;
+            bool has_entry = value_next(&entries).number > 0;
+            value_next(&entries);
             id = has_entry ? value_next(&entries).string : SPAN("0-0");
         }
         resp_put_bulk(out, id);

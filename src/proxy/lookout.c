@@ -26,6 +26,7 @@ struct line {
     struct list places;
     uint64_t version; /* rises when the key may have changed */
     struct call question;
+    uint64_t asked_version; /* the node reports every change after this one */
     bool is_asking;
     bool must_ask_again;
     struct map_entry in_keys; /* for one of the lines on a key */
@@ -178,8 +179,8 @@ static void call_waiters(struct line *line, int64_t length)
     int64_t left = type == AWAIT_STREAM ? INT64_MAX : type == AWAIT_STREAM_GROUP ? 1 : length;
     for (struct list *item = line->places.next; item != &line->places && left-- > 0; item = item->next) {
         struct place *place = CONTAINER_OF(item, struct place, in_line);
-        if (type < AWAIT_STREAM || place->called_for != line->version) {
-            place->called_for = line->version;
+        if (type < AWAIT_STREAM || place->called_for != line->asked_version) {
+            place->called_for = line->asked_version;
             place->on_ready(place);
         }
     }
@@ -214,6 +215,7 @@ static void ask(struct line *line)
     struct text *command = worker_text(link->worker);
     resp_put_command(command, 2, (struct span[]){span_of(commands[line->awaited.type]), line->awaited.key});
     line->is_asking = true;
+    line->asked_version = line->version;
     link_send(link, bytes_of(text_span(command)), &line->question);
 }
 

@@ -1,8 +1,4 @@
-/* What other features need of publish and subscribe.
- *
- * To publish inside a transaction: pubsub_admit when the command is queued; at EXEC, pubsub_await for the
- * channel, then send the command unchanged to pubsub_node_for, and pass its reply through pubsub_receivers.
- */
+/* What other features need of publish and subscribe. */
 #pragma once
 
 #include "proxy/request.h"

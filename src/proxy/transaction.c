@@ -70,6 +70,8 @@ void transaction_end(struct transaction *transaction, enum error_cause cause, st
     struct request *request = transaction->request;
     if (request->client->transaction == transaction)
         detach(request->client);
+    else
+        request->client->bytes_in_flight -= transaction->size;
     request->cause = (uint8_t)cause;
     request_reply(request, reply);
     transaction_free(transaction);
@@ -125,6 +127,7 @@ static bool answer(struct transaction *transaction, const struct step *step)
         text_append(reply, SPAN("+OK\r\n"));
     } else {
         transaction->has_run = true;
+        transaction->request->passed |= GATE_LOGIN | GATE_ACCESS;
         transaction->request->call.on_reply = on_inner_reply;
         request_run_inner(transaction->request, step->command, step->frame);
         return true;
@@ -230,6 +233,7 @@ static bool send_unheld(struct transaction *transaction)
         return false;
     }
     detach(transaction->request->client);
+    transaction->request->client->bytes_in_flight += transaction->size;
     transaction->stage = stage;
     transaction->unsent = NULL;
     stage_send(stage);

@@ -1,5 +1,6 @@
 /* Takes the commands between MULTI and EXEC, and decides how each will run. */
 #include "proxy/forward.h"
+#include "proxy/pubsub.h"
 #include "proxy/session.h"
 #include "proxy/transaction_parts.h"
 
@@ -82,6 +83,16 @@ static void follow_select(struct transaction *transaction, struct step *step, co
         transaction->database = (uint32_t)database;
 }
 
+/* The refusals that the command's own handler would give. */
+static bool admit(struct request *request, const struct invocation *invocation, enum step_kind kind)
+{
+    static const char *const publishes[] = {"publish", "spublish", NULL};
+    if (kind == STEP_KEYED)
+        return require_keys_together(request, invocation) && require_own_database(request, invocation);
+    return kind != STEP_LOCAL || !command_is_one_of(request->command, publishes) ||
+           pubsub_admit(request, TOPIC_CHANNEL, invocation->argv[1]);
+}
+
 bool transaction_queue(struct request *request, const struct invocation *invocation)
 {
     const struct command *command = request->command;
@@ -94,10 +105,7 @@ bool transaction_queue(struct request *request, const struct invocation *invocat
     enum step_kind kind = kind_of(command, invocation);
     size_t size =
         request->bytes.span.length + invocation->key_count * sizeof(struct step_key) + sizeof *request;
-    if (kind == STEP_KEYED &&
-        (!require_keys_together(request, invocation) || !require_own_database(request, invocation)))
-        return false;
-    if (!transaction_has_room(request, size))
+    if (!admit(request, invocation, kind) || !transaction_has_room(request, size))
         return false;
 
     struct transaction *transaction = request->client->transaction;

@@ -156,6 +156,7 @@ def test_what_is_popped_as_the_client_leaves_goes_back(lab, command, fill, read)
     wait_until(lambda: node.call(*read.split()) == whole)
 
 
+@pytest.mark.threaded
 def test_every_element_is_delivered_once(proxy, apart):
     taken = []
 
@@ -196,6 +197,7 @@ def test_a_wait_survives_a_flush_another_type_and_another_database(proxy):
     assert decode(waiter.read()) == [b"q", b"right"]
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("reason, reply", [("TIMEOUT", b"*-1"), ("ERROR", b"-UNBLOCKED")])
 def test_client_unblock(proxy, reason, reply):
     waiter = proxy.client()
@@ -244,6 +246,7 @@ def test_draining_answers_every_waiter(lab):
     waiters = [block(proxy, command) for command in ["BLPOP a b 100", "BLPOP a b 0", "WAIT 1 0"]]
     proxy.signal(signal.SIGTERM)
     assert [waiter.read_to_end()[:4] for waiter in waiters] == [b"*-1\r", b"-UNB", b"-ERR"]
+    assert proxy.wait() == 0
 
 
 def test_wait_counts_the_clients_writes_and_delays_nobody(lab):

@@ -2,11 +2,12 @@
 
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
 
-from harness import HANG_UP, Error, decode, encode, wait_until
+from harness import HANG_UP, Client, Error, decode, encode, wait_until
 
 OK, QUEUED, NULL_ARRAY = b"+OK\r\n", b"+QUEUED\r\n", b"*-1\r\n"
 
@@ -114,6 +115,7 @@ def test_a_block_on_a_shared_link_takes_in_no_other_command(atomic):
 
 def test_a_command_across_nodes_spoils_the_transaction(split, apart):
     assert run(split.client(), f"SET {apart[0]} 1", f"RENAME {apart[0]} {apart[1]}").startswith("EXECABORT")
+    assert run(split.client(), f"SET {apart[0]} 1", "PUBLISH ringway:x m").startswith("EXECABORT")
     assert split.value("EXISTS", *apart) == 0
 
 
@@ -192,7 +194,7 @@ def test_a_part_that_fails_late_gives_errors_and_no_publish(lab):
     mock = lab.mock(MULTI=OK, DISCARD=OK, SET=QUEUED, MSET=QUEUED, EXEC=HANG_UP)
     proxy = lab.proxy([node, mock], transactions="split")
     good, bad = proxy.key_on(node), proxy.key_on(mock)
-    reply = run(proxy.client(), f"PUBLISH {good} m", f"SET {good} 1", f"SET {bad} 1", f"MSET {good} 2 {bad} 2")
+    reply = run(proxy.client(), "PUBLISH c m", f"SET {good} 1", f"SET {bad} 1", f"MSET {good} 2 {bad} 2")
     assert [isinstance(value, Error) for value in reply] == [True, False, True, True]
     assert "cmdstat_publish" not in node.info("commandstats")
 
@@ -205,7 +207,7 @@ def test_publish_follows_the_writes_even_if_the_client_has_left(lab):
     subscriber.call("SUBSCRIBE", channel)
     identity = client.value("CLIENT", "ID")
     relay.cut()
-    client.send_raw(encode("MULTI") + encode("PUBLISH", channel, "done") + encode("SET", key, 1) + encode("EXEC"))
+    client.send_raw(f"MULTI\r\nPUBLISH {channel} done\r\nSET {key} 1\r\nEXEC\r\n".encode())
     assert [client.read() for _ in range(3)] == [OK, QUEUED, QUEUED]
     assert proxy.value("CLIENT", "KILL", "ID", identity) == 1
     assert not subscriber.has_input()
@@ -251,3 +253,41 @@ def test_a_very_long_transaction(split):
     commands = [f"INCR k{i % 100}" if i % 2 else "PING" for i in range(20000)]
     reply = run(split.client(), *commands)
     assert len(reply) == 20000 and reply[-2:] == ["PONG", 200]
+
+
+@pytest.mark.threaded
+def test_each_request_gets_one_reply_while_nodes_clients_and_the_ring_change(lab):
+    nodes = lab.nodes(3)
+    proxy = lab.proxy(nodes, transactions="split", top={"workers": 2}, resharding={"enabled": False})
+    scripts = ["MULTI; INCR #; MSET # 1 # 2; PUBLISH # m; EXEC", "WATCH #; MULTI; INCR #; INCR #; EXEC",
+               "MULTI; INCR #; EXEC", "MULTI; SELECT 1; INCR #; DBSIZE; INCR #; EXEC", "WAIT 0 1",
+               "BLPOP l# l# l# 0.01", "RPUSH l# x", "XREAD BLOCK 10 STREAMS s# $", "XADD s# * f v"]
+    done = threading.Event()
+
+    def work(seed):
+        chance = random.Random(seed)
+        while not done.is_set():
+            script = "; ".join(chance.choices(scripts, k=3))
+            script = "".join(str(chance.randrange(6)) if letter == "#" else letter for letter in script)
+            commands = [command.split() for command in script.split("; ")]
+            with Client(proxy.address) as client:
+                if chance.random() < 0.3:
+                    client.send_raw(b"".join(encode(*command) for command in commands[:-1]) + b"BLPOP l1 0\n")
+                else:
+                    assert client.pipeline([*commands, ["ECHO", "end"]])[-1] == b"$3\r\nend\r\n"
+
+    with ThreadPoolExecutor(6) as threads:
+        workers = [threads.submit(work, seed) for seed in range(6)]
+        try:
+            for node in nodes * 2:
+                node.call("CLIENT", "KILL", "TYPE", "normal")
+                proxy.remove_node(node)
+                assert proxy.reload()
+                proxy.add_node(node)
+                assert proxy.reload()
+                node.restart(keep_data=False)
+        finally:
+            done.set()
+    for worker in workers:
+        worker.result()
+    wait_until(lambda: proxy.info("clients")["blocked_clients"] == "0")
