@@ -114,6 +114,32 @@ def test_a_publish_follows_the_writes_pipelined_before_it(lab):
     assert listener.read() == message(channel, "changed")
 
 
+def test_a_publish_in_a_transaction_counts_every_subscriber(proxy):
+    listeners = [subscribed(proxy, "news") for _ in range(3)]
+    replies = proxy.client().pipeline([("MULTI",), ("SET", "a", 1), ("PUBLISH", "news", "hi"), ("EXEC",)])
+    assert replies[-1] == b"*2\r\n+OK\r\n:3\r\n"
+    assert all(listener.read() == message("news", "hi") for listener in listeners)
+
+
+@pytest.mark.threaded
+def test_a_pool_can_be_removed_while_a_frozen_node_owes_confirmations(lab):
+    nodes = lab.nodes(2)
+    pools = {"main": lab.pool(nodes), "other": lab.pool(nodes[:1], resharding={"enabled": False})}
+    proxy = lab.serve({**TWO_WORKERS, "pools": pools})
+    address = pools["other"]["listen"]
+    listener = subscribed(proxy, "*", command="PSUBSCRIBE", address=address)
+    nodes[1].freeze()
+    pools["other"]["nodes"] = pools["main"]["nodes"]
+    assert proxy.reload()
+    waiting = proxy.client(address)
+    waiting.send("SUBSCRIBE", *"abcdefgh")
+    del pools["other"]
+    assert proxy.reload()
+    assert listener.read_to_end() == b""
+    waiting.read_to_end()
+    assert proxy.call("PING") == b"+PONG\r\n"
+
+
 @pytest.mark.threaded
 def test_5000_subscribers_share_one_link_for_each_worker_and_node(lab):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
