@@ -2,12 +2,14 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import re
 import select
 import signal
 import socket
 import time
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -242,6 +244,28 @@ def test_the_manager_follows_an_upgrade_and_the_deadline_ends_it(lab):
     assert idle.read_to_end() == b"" and proxy.wait() == 0
     heard = [manager.expect("WATCHDOG"), *iter(lambda: manager.receive(within=0), None)]
     assert {message["sender"] for message in heard} == {lineage.pid}
+
+
+def test_the_admin_address_and_the_control_socket_pass_to_the_successor(lab):
+    admin = lab.address()
+    proxy = lab.proxy(1, top={"admin": admin, "drain_timeout": "1m"}, start=False)
+    lineage = start_lineage(lab, proxy)
+    lasting = proxy.client()
+    assert lasting.call("SET", "k", "v") == OK
+
+    def status_over_http():
+        with contextlib.closing(HTTPConnection(admin, timeout=PATIENCE)) as connection:
+            connection.request("GET", "/status")
+            return json.load(connection.getresponse())
+
+    with Load(status_over_http) as load:
+        assert "serves now" in lineage.upgrade()
+        load.wait_rounds(5)
+    assert {status_over_http()["pid"] for _ in range(5)} == {lineage.pid}
+    assert json.loads(ringway("status", proxy.path, "--json").stdout)["pid"] == lineage.pid
+    lasting.close()
+    assert proxy.wait() == 0
+    assert ringway("reload", proxy.path).returncode == 0
 
 
 def test_a_failed_upgrade_leaves_the_old_process_serving(lab):
