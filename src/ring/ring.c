@@ -69,7 +69,7 @@ static uint64_t fingerprint_slots(const struct ring_spec *spec, const struct rin
     const struct ring_method *method = method_for(spec, count);
     struct text definition = {0};
     if (count > 1)
-        text_printf(&definition, "%d %2s ", (int)spec->algorithm, spec->hash_tag);
+        text_printf(&definition, "%d %s ", (int)spec->algorithm, spec->hash_tag);
     if (method->describe)
         method->describe(spec, slots, count, &definition);
     uint32_t divisor = method->only_weight_ratios_matter ? common_divisor(slots, count) : 1;

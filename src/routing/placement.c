@@ -1,5 +1,7 @@
 #include "routing/placement_parts.h"
 
+#include "base/map.h"
+
 #include <uv.h>
 
 /* Returns the number of each of a layout's nodes, giving new numbers to names not seen before. */
@@ -8,16 +10,18 @@ static uint32_t *number_nodes(struct placement *placement, const struct config_l
     uint32_t known = placement->node_count;
     uint32_t *numbers = allocate_zeroed(layout->node_count, sizeof *numbers);
     placement->nodes = reallocate(placement->nodes, known + layout->node_count, sizeof *placement->nodes);
+    struct map_entry *entries = allocate_zeroed(known, sizeof *entries);
+    struct map names = {0};
+    for (uint32_t i = 0; i < known; i++)
+        map_insert(&names, &entries[i], span_of(placement->nodes[i]->name));
     for (size_t i = 0; i < layout->node_count; i++) {
-        uint32_t number = 0;
-        while (number < known && strcmp(placement->nodes[number]->name, layout->nodes[i].name) != 0)
-            number++;
-        if (number == known) {
-            number = placement->node_count++;
-            placement->nodes[number] = &layout->nodes[i];
-        }
-        numbers[i] = number;
+        const struct map_entry *entry = map_find(&names, span_of(layout->nodes[i].name));
+        numbers[i] = entry ? (uint32_t)(entry - entries) : placement->node_count++;
+        if (!entry)
+            placement->nodes[numbers[i]] = &layout->nodes[i];
     }
+    map_clear(&names);
+    free(entries);
     return numbers;
 }
 

@@ -53,6 +53,30 @@ static const struct ring *ring_for(struct placement_table *table, const struct c
     return table->rings[index];
 }
 
+static bool written_alike(const struct config_route *a, const struct config_route *b)
+{
+    if (!a || !b)
+        return a == b;
+    if (a->node || b->node)
+        return a->node && b->node && strcmp(a->node, b->node) == 0;
+    size_t same = 0;
+    while (same < LESSER(a->labels.count, b->labels.count) &&
+           strcmp(a->labels.items[same], b->labels.items[same]) == 0)
+        same++;
+    return same == GREATER(a->labels.count, b->labels.count);
+}
+
+/* Many routes name few subsets, so an earlier rule usually spares the walk over every node. */
+static const struct ring *ring_for_rule(struct placement_table *table, const struct placement_rule *rule,
+                                        const uint32_t *numbers)
+{
+    for (const struct placement_rule *earlier = table->rules; earlier < rule; earlier++) {
+        if (written_alike(earlier->subset, rule->subset))
+            return earlier->ring;
+    }
+    return ring_for(table, rule->subset, numbers);
+}
+
 static uint64_t rule_fingerprint(const struct placement_rule *rule)
 {
     bool together = rule->route->together && ring_member_count(rule->ring) > 1;
@@ -80,7 +104,7 @@ void placement_table_build(struct placement_table *table, const struct config_la
         struct placement_rule *rule = &table->rules[i];
         rule->route = &layout->routes[i];
         rule->subset = subset_route(table, rule->route);
-        rule->ring = rule->subset ? ring_for(table, rule->subset, numbers) : table->unrouted.ring;
+        rule->ring = ring_for_rule(table, rule, numbers);
         table->fingerprint += rule_fingerprint(rule); /* a sum, since the routes' order means nothing */
     }
 }

@@ -1,11 +1,13 @@
 """check, locate and plan as an operator runs them, and placement against its definition and a real nginx."""
 
+import contextlib
 import ctypes
 import http.client
 import json
 import math
 import re
 import shutil
+import socket
 from fractions import Fraction
 from xml.etree import ElementTree
 
@@ -77,6 +79,8 @@ def test_arcs_follow_their_definition(lab, bits):
 
 def test_nginx_places_every_key_alike(lab):
     addresses = [lab.address() for _ in range(8)] + [f"127.0.0.2:{lab.port()}", lab.address(unix=True)]
+    with contextlib.suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):
+        addresses.append(f"[::1]:{lab.port()}")
     members = [{"name": f"n{i}", "address": each, "weight": 1 + i % 3} for i, each in enumerate(addresses)]
     written = [f"unix:{each}" if each.startswith("/") else each for each in addresses]
 
