@@ -4,6 +4,6 @@ RING_VECTOR_SOURCES := tests/unit/ring_vectors.c tests/unit/support/ring_fixture
 
 $(OUT)/unit/ring_vectors-%-char: $(RING_VECTOR_SOURCES) $(wildcard src/ring/*.h) $(ARCHIVE)
 	@mkdir -p $(@D)
-	@$(COMPILE) -O0 -U_FORTIFY_SOURCE -fno-lto -f$*-char -o $@ $(RING_VECTOR_SOURCES) $(ARCHIVE) $(LIBS) -lcmocka
+	@$(COMPILE) -f$*-char -o $@ $(RING_VECTOR_SOURCES) $(ARCHIVE) $(LIBS) -lcmocka
 
 MORE_TESTS += unit-ring_vectors-signed-char unit-ring_vectors-unsigned-char
