@@ -179,7 +179,7 @@ static void a_rollout_keeps_groups_whole(void **state)
     for (int percent = 10; percent < 100; percent += 20) {
         struct placement *placement =
             place("nodes: [" FOUR "], routes: [{prefix: 'bull:', together: true}, {prefix: 'one:', node: "
-                                  "c}], rollout: {percent: %d%%, "
+                  "c}], rollout: {percent: %d%%, "
                   "nodes: [" SIX "], routes: [{prefix: 'bull:', together: true}, {prefix: 'one:', node: f}]}",
                   percent);
         assert_true(together(placement, "{x}1", "y{x}"));
