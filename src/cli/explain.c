@@ -14,7 +14,7 @@ static void print_route(const json_t *route)
 {
     const char *node = online_string(route, "node");
     online_say("pool %s: %s%s", online_string(route, "pool"), node[0] ? "goes to " : "gets an error", node);
-    online_say("  why     %s", online_string(route, "why"));
+    printf("  why     %s\n", online_string(route, "why")); /* escaped already */
     online_say("  ring    %s", online_string(route, "fingerprint"));
     const json_t *owners = json_object_get(route, "owners");
     for (size_t i = 0; i < json_array_size(owners); i++)
