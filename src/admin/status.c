@@ -10,7 +10,9 @@
 
 json_t *status_string(const char *string)
 {
-    json_t *value = string ? json_string(string) : json_null();
+    if (!string)
+        return json_null();
+    json_t *value = json_string(string);
     if (value)
         return value;
     struct text escaped = {0};

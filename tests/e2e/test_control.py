@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -115,6 +116,16 @@ def test_another_users_socket_under_the_name_is_neither_obstacle_nor_trusted(lab
     assert status(proxy)["pid"] == proxy.pid
     with pytest.raises(BlockingIOError):
         squatter.accept()
+
+
+def test_a_read_only_root_still_has_a_socket(lab):
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode != 0:
+        pytest.skip("needs a mount namespace")
+    sealed = 'mount --bind -o ro /tmp /tmp && mount --bind -o ro /run /run && exec "$@"'
+    proxy = lab.serve({"pools": {"main": lab.pool(1)}},
+                      wrapper=["unshare", "--mount", "sh", "-c", sealed, "-"])
+    assert automatic_socket(proxy).parent == Path("/dev/shm")
+    assert status(proxy)["pid"] == proxy.pid
 
 
 @pytest.mark.parametrize("request_bytes, cause", [
