@@ -26,3 +26,24 @@ bool span_to_integer(struct span span, int64_t *value)
     *value = negative ? -(int64_t)(magnitude - 1) - 1 : (int64_t)magnitude;
     return true;
 }
+
+bool span_to_hex(struct span span, uint64_t *value)
+{
+    static const char digits[16] = "0123456789abcdef";
+    *value = 0;
+    for (size_t i = 0; i < span.length; i++) {
+        const char *digit = memchr(digits, span.data[i], sizeof digits);
+        if (!digit)
+            return false;
+        *value = *value << 4 | (uint64_t)(digit - digits);
+    }
+    return span.length > 0 && span.length <= 16;
+}
+
+struct span span_take_field(struct span *rest, char separator)
+{
+    const char *end = memchr(rest->data, separator, rest->length);
+    struct span field = {rest->data, end ? (size_t)(end - rest->data) : rest->length};
+    *rest = span_after(*rest, field.length + (end != NULL));
+    return field;
+}

@@ -39,3 +39,9 @@ bool span_is_word(struct span span, const char *word);
 
 /* Reads a decimal integer as strictly as Redis does: no spaces, plus sign or leading zeros. */
 bool span_to_integer(struct span span, int64_t *value);
+
+/* Reads 1 to 16 lower-case hexadecimal digits. */
+bool span_to_hex(struct span span, uint64_t *value);
+
+/* Takes the bytes before the first `separator`, or all, off the front of `rest`, and drops the separator. */
+struct span span_take_field(struct span *rest, char separator);

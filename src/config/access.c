@@ -206,6 +206,11 @@ static bool read_rights(struct reader *reader, const struct yaml_value *list, co
     uint32_t connection = category("connection");
     uint32_t risky = category("admin") | category("dangerous");
     written->user.commands = rights;
+    /* A script can touch keys that it does not declare, so a user held to prefixes must be given scripts by
+     * name. */
+    uint32_t unconfined = written->user.key_prefixes.count ? category("scripting") : 0;
+    for (size_t j = 0; written->commands.count == 0 && j < known_count(pool); j++)
+        rights[right_of(pool, known_at(pool, j))] = !(known_at(pool, j)->categories & unconfined);
     for (size_t i = 0; i < written->commands.count; i++) {
         struct rule rule;
         if (!parse_rule(reader, pool, yaml_item(list, i), written->commands.items[i], &rule))
@@ -215,9 +220,12 @@ static bool read_rights(struct reader *reader, const struct yaml_value *list, co
             /* Client libraries send these unasked, so only a rule that names one takes it away. */
             bool basic = (command->categories & connection) && !(command->categories & risky);
             bool *right = &rights[right_of(pool, command)];
+            bool withheld = command->categories & unconfined;
+            bool named = rule.command || strcasestr(written->commands.items[i], "@scripting");
             if (i == 0)
-                *right = rule.removes || basic;
-            if (rule_covers(&rule, command) && (rule.command || !basic))
+                *right = (rule.removes && !withheld) || basic;
+            if (rule_covers(&rule, command) && (rule.command || !basic) &&
+                (named || rule.removes || !withheld))
                 *right = !rule.removes;
             *right |= (command->flags & COMMAND_BEFORE_AUTH) != 0;
         }
@@ -234,7 +242,8 @@ static bool read_user(struct reader *reader, const struct yaml_value *mapping, s
         return false;
     if (!name_map_claim(names, span_of(written.user.name)))
         return READER_FAIL(reader, yaml_place(mapping, "name"), "duplicate user \"%s\"", written.user.name);
-    if (written.commands.count && !read_rights(reader, yaml_get(mapping, "commands"), pool, &written))
+    if ((written.commands.count || written.user.key_prefixes.count) &&
+        !read_rights(reader, yaml_get(mapping, "commands"), pool, &written))
         return false;
     if (written.user.channel_prefixes.count == 0)
         written.user.channel_prefixes = written.user.key_prefixes;

@@ -1,5 +1,6 @@
 #include "fleet/fleet.h"
 
+#include "base/random.h"
 #include "fleet/job.h"
 #include "fleet/pool.h"
 
@@ -128,7 +129,7 @@ static void on_node_trouble(void *context, uint32_t node_id, enum node_trouble t
 
 void fleet_open(struct fleet *fleet, const char *path)
 {
-    *fleet = (struct fleet){0};
+    *fleet = (struct fleet){.proxy_id = random_number()};
     REQUIRE(uv_loop_init(&fleet->loop) == 0);
     service_open(&fleet->service);
     mailbox_open(&fleet->mailbox, &fleet->loop);

@@ -38,6 +38,7 @@ struct fleet {
     size_t pool_count;
     struct map nodes_by_id;
     uint32_t last_id;
+    uint64_t proxy_id; /* tells this process from the other proxies */
 
     uv_idle_t publish;
     struct list waiters; /* for the next snapshot */

@@ -9,14 +9,20 @@ static bool is_failing_over(const struct fleet_node *node)
     return node->sentinel && sentinel_is_failing_over(node->sentinel);
 }
 
-static enum node_state decide_state(const struct fleet_node *node)
+bool fleet_node_is_healthy(const struct fleet_node *node)
 {
-    if (!server_is_up(node->primary) || is_failing_over(node))
-        return NODE_DOWN;
     /* A restart too quick to eject the node is no reason to fail requests while its libraries are copied. */
-    if (node->functions.state != FUNCTIONS_PRESENT && node->state != NODE_UP)
-        return NODE_DOWN;
-    return NODE_UP;
+    return server_is_up(node->primary) && !is_failing_over(node) &&
+           (node->functions.state == FUNCTIONS_PRESENT || node->state == NODE_UP);
+}
+
+static enum node_state decide_state(struct fleet_node *node, bool warming)
+{
+    bool healthy = fleet_node_is_healthy(node);
+    enum node_state state = healthy ? NODE_UP : warming && !node->was_out ? NODE_HELD : NODE_DOWN;
+    if (outage_governs(node))
+        state = outage_decide(node, healthy, warming);
+    return !reshard_admits(node, healthy) && state == NODE_UP ? NODE_HELD : state;
 }
 
 static bool is_warming(const struct fleet_node *node)
@@ -35,7 +41,9 @@ const char *fleet_node_fault(const struct fleet_node *node)
     if (is_failing_over(node))
         return "Sentinel is promoting a replica";
     if (server_is_up(node->primary))
-        return "it is being given the pool's function libraries";
+        return node->functions.state != FUNCTIONS_PRESENT
+                   ? "it is being given the pool's function libraries"
+                   : "it answers, and is being checked before it serves";
     return node->primary->fault.length > 0 ? text_string(&node->primary->fault) : "it has not answered yet";
 }
 
@@ -48,16 +56,19 @@ static void set_warming(struct fleet_node *node, bool warming)
 
 void fleet_node_review(struct fleet_node *node)
 {
-    enum node_state state = decide_state(node);
+    bool warming = is_warming(node);
+    enum node_state state = decide_state(node, warming);
+    bool was_out =
+        state == NODE_HELD ? node->was_out || node->absence.stage == STAGE_LEAVING : state != NODE_UP;
     const struct server *reader = replicas_choose(node);
     uint32_t incarnation = node->primary ? node->primary->incarnation : node->id;
     uint32_t reader_incarnation = reader ? reader->incarnation : 0;
-    bool warming = is_warming(node);
 
-    if (state != node->state || incarnation != node->incarnation ||
+    if (state != node->state || was_out != node->was_out || incarnation != node->incarnation ||
         reader_incarnation != node->reader_incarnation || warming != node->warming)
         fleet_pool_changed(node->pool);
     node->state = state;
+    node->was_out = was_out;
     node->incarnation = incarnation;
     node->reader_incarnation = reader_incarnation;
     set_warming(node, warming);
@@ -67,6 +78,10 @@ void fleet_node_fill_route(const struct fleet_node *node, struct node_route *rou
 {
     route->id = node->id;
     route->state = node->state;
+    route->was_out = node->was_out;
+    route->forgotten = node->forgotten;
+    if (outage_governs(node))
+        outage_name_links(node, route->link_name);
     route->incarnation = node->incarnation;
     route->reader_incarnation = node->reader_incarnation;
     if (node->primary)
@@ -77,7 +92,7 @@ void fleet_node_fill_route(const struct fleet_node *node, struct node_route *rou
 
 void fleet_node_log_change(struct fleet_node *node)
 {
-    bool down = node->state != NODE_UP;
+    bool down = node->was_out;
     if (down == node->logged_down || (down && node->warming))
         return;
     node->logged_down = down;
@@ -101,6 +116,7 @@ static void note_identity(struct fleet_node *node, const struct server_facts *fa
             log_info("node_restarted", "pool %s, node %s is served by a different process",
                      node->pool->settings->name, node->name);
         functions_doubt(node);
+        outage_doubt(node);
     }
     node->seen = *facts;
 }
@@ -121,6 +137,12 @@ static void on_primary_probed(void *context)
     fleet_node_review(node);
 }
 
+static void on_primary_broken(void *context)
+{
+    outage_doubt(context);
+    fleet_node_review(context);
+}
+
 struct server *fleet_node_open_server(struct fleet_node *node, enum server_kind kind,
                                       const struct address *address, void (*on_probed)(void *node))
 {
@@ -136,6 +158,8 @@ struct server *fleet_node_open_server(struct fleet_node *node, enum server_kind 
 static void close_primary(struct fleet_node *node)
 {
     functions_doubt(node);
+    outage_doubt(node);
+    presence_close(node);
     server_close(node->primary);
     node->primary = NULL;
 }
@@ -154,6 +178,7 @@ static void arrange_servers(void *context)
         close_primary(node);
         node->primary = fleet_node_open_server(node, node->sentinel ? SERVER_ELECTED : SERVER_CONFIGURED,
                                                address, on_primary_probed);
+        node->primary->on_broken = on_primary_broken;
     }
     replicas_arrange(node, node->sentinel ? sentinel_replicas(node->sentinel) : NULL);
     fleet_node_review(node);
@@ -200,7 +225,7 @@ struct fleet_node *fleet_node_new(struct fleet_pool *pool, const char *name)
     node->name = duplicate_string(name);
     node->id = fleet_new_id(pool->fleet);
     node->pool = pool;
-    node->state = NODE_DOWN;
+    node->state = NODE_HELD;
     list_append(&pool->nodes, &node->link);
     map_insert(&pool->nodes_by_name, &node->by_name, span_of(node->name));
     map_insert(&pool->fleet->nodes_by_id, &node->by_id,
@@ -211,6 +236,8 @@ struct fleet_node *fleet_node_new(struct fleet_pool *pool, const char *name)
 void fleet_node_free(struct fleet_node *node)
 {
     close_servers(node);
+    outage_forget(node);
+    text_free(&node->seat.head);
     set_warming(node, false);
     list_remove(&node->link);
     map_remove(&node->pool->nodes_by_name, &node->by_name);

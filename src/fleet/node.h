@@ -2,7 +2,9 @@
 #pragma once
 
 #include "fleet/functions.h"
+#include "fleet/outage.h"
 #include "fleet/replicas.h"
+#include "fleet/seat.h"
 #include "fleet/server.h"
 #include "routing/snapshot.h"
 
@@ -12,7 +14,11 @@ struct fleet_node {
     struct fleet_pool *pool;
     struct list link; /* in the pool, oldest first */
     struct map_entry by_name, by_id;
-    bool wanted; /* scratch for fleet_pool_reconcile */
+    /* Set by fleet_pool_reconcile alone. */
+    bool in_file;
+    bool routed; /* the record of the ring names it, or there is no record */
+    bool was_routed;
+    bool forgotten;
     const struct config_node *settings;
     struct config_layout *layout; /* keeps `settings` alive */
     uint32_t access;              /* the pool's, when the servers were opened */
@@ -23,12 +29,17 @@ struct fleet_node {
     struct functions functions;
     struct server_facts seen; /* the primary's version and run ID at its last passing probe */
 
+    struct absence absence;
+    struct seat seat;
+
     /* Set by fleet_node_review alone. */
     enum node_state state;
+    bool was_out;
     bool warming; /* a first verdict is on its way, and is worth holding a reload back for */
     uint32_t incarnation, reader_incarnation;
 
     bool logged_down;
+    uint32_t number; /* in the route last built */
 };
 
 /* Enters itself in the pool. A node is down until it has been configured and has passed a probe. */
@@ -42,6 +53,9 @@ void fleet_node_configure(struct fleet_node *node, const struct config_node *set
 /* Decides the node's state, and has any change published. Call it after changing what the state depends on.
  */
 void fleet_node_review(struct fleet_node *node);
+
+/* What its probes say. The state also depends on outage.h and reshard.h. */
+bool fleet_node_is_healthy(const struct fleet_node *node);
 
 /* Why the node is not up, with no secret in it. Valid until the caller returns to the loop. */
 const char *fleet_node_fault(const struct fleet_node *node);

@@ -3,6 +3,7 @@
 
 #include "fleet/node.h"
 #include "fleet/plan.h"
+#include "fleet/reshard.h"
 
 struct fleet_pool {
     struct fleet *fleet;
@@ -14,6 +15,8 @@ struct fleet_pool {
 
     struct list nodes;
     struct map nodes_by_name;
+    struct outages outages;
+    struct reshard reshard;
 
     struct pool_route *route; /* the last one built; NULL until the pool is first published */
     bool route_is_stale;

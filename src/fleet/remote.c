@@ -237,17 +237,23 @@ void remote_send(struct remote *remote, remote_callback *on_reply, void *context
     expect_reply(remote, on_reply, context);
 }
 
-void remote_command(struct remote *remote, remote_callback *on_reply, void *context, const char *format, ...)
+void remote_vcommand(struct remote *remote, remote_callback *on_reply, void *context, const char *format,
+                     va_list arguments)
 {
     char *frame = NULL;
-    va_list arguments;
-    va_start(arguments, format);
     int length = redisvFormatCommand(&frame, format, arguments);
-    va_end(arguments);
     REQUIRE(length > 0);
     text_append(&remote->output, (struct span){frame, (size_t)length});
     redisFreeCommand(frame);
     expect_reply(remote, on_reply, context);
+}
+
+void remote_command(struct remote *remote, remote_callback *on_reply, void *context, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    remote_vcommand(remote, on_reply, context, format, arguments);
+    va_end(arguments);
 }
 
 void remote_subscribe(struct remote *remote, remote_callback *on_reply, void *context, struct span channel)

@@ -50,6 +50,8 @@ void remote_send(struct remote *remote, remote_callback *on_reply, void *context
 
 /* The same with a hiredis format, in which %s and %b (pointer, size_t) each stay within one argument. */
 void remote_command(struct remote *remote, remote_callback *on_reply, void *context, const char *format, ...);
+void remote_vcommand(struct remote *remote, remote_callback *on_reply, void *context, const char *format,
+                     va_list arguments);
 
 /* From here on the server takes only PING and more subscriptions. Messages go to on_message. */
 void remote_subscribe(struct remote *remote, remote_callback *on_reply, void *context, struct span channel);

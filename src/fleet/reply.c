@@ -1,5 +1,8 @@
 #include "fleet/reply.h"
 
+#include "base/core.h"
+#include "resp/info.h"
+
 struct span reply_text(const redisReply *reply)
 {
     return reply && reply->str ? (struct span){reply->str, reply->len} : SPAN("");
@@ -36,13 +39,14 @@ const redisReply *reply_field(const redisReply *reply, const char *name)
 
 struct span reply_info_field(const redisReply *reply, const char *name)
 {
-    size_t length = strlen(name);
-    const char *line = reply_text(reply).data;
-    while (*line) {
-        size_t end = strcspn(line, "\r\n");
-        if (strncmp(line, name, length) == 0 && line[length] == ':')
-            return span_after((struct span){line, end}, length + 1);
-        line += end + strspn(line + end, "\r\n");
-    }
-    return SPAN("");
+    return info_field(reply_text(reply), name);
+}
+
+bool reply_says_not_ready(const redisReply *reply)
+{
+    static const char *const codes[] = {"LOADING", "BUSY", "MASTERDOWN", "NOAUTH", "DENIED"};
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        if (reply_is_error_code(reply, codes[i]))
+            return true;
+    return false;
 }

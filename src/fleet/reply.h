@@ -23,3 +23,6 @@ const redisReply *reply_field(const redisReply *reply, const char *name);
 
 /* The value on the line `name:value` of an INFO reply; otherwise empty. */
 struct span reply_info_field(const redisReply *reply, const char *name);
+
+/* Any other error, such as MISCONF or NOPERM, comes from a server that can still do useful work. */
+bool reply_says_not_ready(const redisReply *reply);

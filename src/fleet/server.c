@@ -135,6 +135,8 @@ static void on_remote_failed(void *context)
     if (server->probing)
         set_fault(server, "", remote_error(server->remote));
     hang_up(server);
+    if (fault == REMOTE_BROKEN && answered && server->on_broken)
+        server->on_broken(server->context);
 
     if (!server->probing) {
         /* An idle connection may close for innocent reasons, so only the probe that follows counts. */
@@ -186,23 +188,13 @@ static void on_replication_info(void *context, const redisReply *reply)
     facts->offset_read_at = now(server);
 }
 
-/* Any other error, such as MISCONF or NOPERM, comes from a server that can still do useful work. */
-static bool says_not_ready(const redisReply *reply)
-{
-    static const char *const codes[] = {"LOADING", "BUSY", "MASTERDOWN", "NOAUTH", "DENIED"};
-    for (size_t i = 0; i < COUNT_OF(codes); i++)
-        if (reply_is_error_code(reply, codes[i]))
-            return true;
-    return false;
-}
-
 static void on_pong(void *context, const redisReply *reply)
 {
     struct server *server = context;
     if (!reply)
         return;
     server->answered = true;
-    if (says_not_ready(reply)) {
+    if (reply_says_not_ready(reply)) {
         set_fault(server, "not ready: ", reply->str);
         conclude(server, PROBE_UNFIT);
     } else if (server->kind == SERVER_ELECTED && !server->facts.is_primary) {

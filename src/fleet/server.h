@@ -52,6 +52,7 @@ struct server {
     char *user;
     char *password;
     void (*on_probed)(void *context);
+    void (*on_broken)(void *context); /* the opener may set it: a connection ended, as it does in a restart */
     void *context;
     struct host_watch name;    /* unused for a literal address */
     struct endpoint proven;    /* where a probe last passed */

@@ -89,26 +89,18 @@ static bool pass_gates(struct request *request, const struct invocation *invocat
         if (!keepers[__builtin_ctz(gates)](request, invocation))
             return false;
     }
+    request->passed = 0;
     return true;
-}
-
-/* A web page can make a browser send these lines to a local port, with commands behind them. */
-static bool looks_like_http(struct span name)
-{
-    return span_is_word(name, "post") || span_is_word(name, "host:");
 }
 
 static void reject_malformed(struct request *request, const struct framed_request *framed)
 {
     struct client *client = request->client;
     struct text *error = worker_text(client->worker);
-    if (request->command) {
+    if (request->command)
         command_put_arity_error(error, request->command);
-    } else if (looks_like_http(framed->argv[0])) {
-        client_close(client, CLOSE_PROTOCOL_ERROR);
-    } else {
+    else
         command_put_unknown_error(error, framed->argc, framed->argv);
-    }
     if (request->command && strcmp(request->command->name, "exec") == 0)
         transaction_abort(request, CAUSE_BAD_COMMAND, text_span(error));
     else
@@ -193,5 +185,7 @@ void dispatch_again(struct request *request)
     frame_again(request->client->worker, request->bytes.span);
     /* A declared command belongs to the settings of the view that the request let go of. */
     request->command = find_command(request->client);
+    if (request->passed && request->call.end_position != request->client->pool->view->generation)
+        request->passed = 0;
     run(request);
 }

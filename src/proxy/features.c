@@ -5,16 +5,20 @@ extern const struct feature auth_feature;
 extern const struct feature blocking_feature;
 extern const struct feature client_feature;
 extern const struct feature client_search_feature;
+extern const struct feature detour_feature;
+extern const struct feature hold_feature;
 extern const struct feature info_feature;
 extern const struct feature keyspace_feature;
 extern const struct feature publish_feature;
-extern const struct feature subscribe_feature;
 extern const struct feature replication_wait_feature;
 extern const struct feature scan_feature;
 extern const struct feature scripts_feature;
 extern const struct feature server_feature;
 extern const struct feature session_feature;
 extern const struct feature slowlog_feature;
+extern const struct feature stand_in_feature;
+extern const struct feature subscribe_feature;
+extern const struct feature sweep_feature;
 extern const struct feature transaction_feature;
 
 /* clang-format off */
@@ -24,16 +28,20 @@ const struct feature *const features[] = {
     &blocking_feature,
     &client_feature,
     &client_search_feature,
+    &detour_feature,
+    &hold_feature,
     &info_feature,
     &keyspace_feature,
     &publish_feature,
-    &subscribe_feature,
     &replication_wait_feature,
     &scan_feature,
     &scripts_feature,
     &server_feature,
     &session_feature,
     &slowlog_feature,
+    &stand_in_feature,
+    &subscribe_feature,
+    &sweep_feature,
     &transaction_feature,
     NULL,
 };

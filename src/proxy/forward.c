@@ -1,10 +1,13 @@
 #include "proxy/forward.h"
 
 #include "proxy/gather.h"
+#include "proxy/hold.h"
 
 static void on_reply(struct call *call, const struct reply *reply)
 {
-    request_relay(CONTAINER_OF(call, struct request, call), reply);
+    struct request *request = CONTAINER_OF(call, struct request, call);
+    if (LIKELY(!value_is_error(reply->bytes.span)) || !hold_for_retry(request, reply, false))
+        request_relay(request, reply);
 }
 
 void forward_on(struct request *request, struct link *link)
@@ -60,5 +63,12 @@ void forward_to_any(struct request *request, const struct invocation *invocation
 void forward_to_all(struct request *request, const struct invocation *invocation)
 {
     (void)invocation;
-    gather_from_all(request, request->bytes, 0, gather_finish_first);
+    /* Nodes that are about to join must get scripts and settings too. */
+    const struct view *view = request->view;
+    struct gather *gather = gather_new(request, view->node_count, 0, gather_finish_first);
+    for (uint32_t i = 0; i < view->node_count; i++) {
+        if (view->nodes[i] == view->members[0] || view->route->nodes[i].state == NODE_UP ||
+            way_includes_node(view->route, i))
+            gather_send(gather, node_link(view->nodes[i], request->kind), request->bytes);
+    }
 }

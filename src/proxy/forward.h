@@ -2,14 +2,16 @@
 #pragma once
 
 #include "proxy/client.h"
+#include "proxy/gate.h"
 
 /* The shared link for a request's data: to a replica if it only reads and the node has one to read from.
- * A client that watches keys must not read older values than its watch began with. */
+ * A client that watches keys must not read older values than its watch began with, and a replica lags behind
+ * a key that has just been moved or guarded. */
 static inline struct link *request_link(const struct request *request, struct node *node)
 {
     struct link_kind kind = request->kind;
     if (UNLIKELY(node->route->reader_incarnation) && (request->command->flags & COMMAND_READS) &&
-        !request->client->transaction)
+        !request->client->transaction && !(request->view->detours & GATE_DETOUR))
         kind.role = LINK_TO_READER;
     return node_link(node, kind);
 }

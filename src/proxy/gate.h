@@ -9,6 +9,8 @@ enum gate {
     GATE_ACCESS = 1 << 1,     /* its user is restricted */
     GATE_SUBSCRIBED = 1 << 2, /* the client has subscriptions */
     GATE_MULTI = 1 << 3,      /* the client is inside MULTI */
+    GATE_DETOUR = 1 << 4,     /* some keys are held, moving or served by stand-ins */
+    GATE_STAND_IN = 1 << 5,   /* some node is ejected */
 };
 
 /* Returns true to let the request go on. Otherwise the gate has taken it over, as a handler would. */

@@ -1,5 +1,7 @@
 #include "proxy/gather.h"
 
+#include "proxy/hold.h"
+
 struct gather *gather_new(struct request *request, size_t most, size_t extra_size,
                           void (*on_done)(struct gather *gather))
 {
@@ -40,24 +42,27 @@ struct gather *gather_from_all(struct request *request, struct bytes command, si
                                void (*on_done)(struct gather *gather))
 {
     const struct view *view = request->view;
-    struct gather *gather = gather_new(request, view->node_count, extra_size, on_done);
-    for (uint32_t i = 0; i < view->node_count; i++) {
-        struct link *link = node_link(view->nodes[i], request->kind);
-        link_write(link, command);
-        gather_expect(gather, link);
-    }
+    struct gather *gather = gather_new(request, view->member_count, extra_size, on_done);
+    for (uint32_t i = 0; i < view->member_count; i++)
+        gather_send(gather, node_link(view->members[i], request->kind), command);
     return gather;
+}
+
+const struct reply *gather_first_error(const struct gather *gather)
+{
+    for (size_t i = 0; i < gather->count; i++) {
+        if (value_is_error(gather->parts[i].reply.bytes.span))
+            return &gather->parts[i].reply;
+    }
+    return NULL;
 }
 
 bool gather_relay_error(struct gather *gather)
 {
-    for (size_t i = 0; i < gather->count; i++) {
-        if (value_is_error(gather->parts[i].reply.bytes.span)) {
-            request_relay(gather->request, &gather->parts[i].reply);
-            return true;
-        }
-    }
-    return false;
+    const struct reply *error = gather_first_error(gather);
+    if (error && !hold_for_retry(gather->request, error, true))
+        request_relay(gather->request, error);
+    return error != NULL;
 }
 
 void gather_finish_first(struct gather *gather)

@@ -26,11 +26,21 @@ struct gather *gather_new(struct request *request, size_t most, size_t extra_siz
 /* Adds a part for the command just written to the link. */
 void gather_expect(struct gather *gather, struct link *link);
 
-/* Sends a command to the primary of every node in the request's view, in the view's order. */
+static inline void gather_send(struct gather *gather, struct link *link, struct bytes command)
+{
+    link_write(link, command);
+    gather_expect(gather, link);
+}
+
+/* Sends a command to the primary of each member of the request's view, in their order. */
 struct gather *gather_from_all(struct request *request, struct bytes command, size_t extra_size,
                                void (*on_done)(struct gather *gather));
 
-/* If a part got an error, finishes the request with the first such and returns true. */
+/* NULL if no part got an error. */
+const struct reply *gather_first_error(const struct gather *gather);
+
+/* If a part got an error, finishes the request with the first such, or has a cache try it again, and returns
+ * true. */
 bool gather_relay_error(struct gather *gather);
 
 /* The reply of a part if that is an integer, or else 0. */

@@ -1,4 +1,5 @@
 /* INFO: the pool as if it were one Redis, and a section about the proxy. */
+#include "resp/info.h"
 #include "proxy/feature.h"
 #include "proxy/keyspace.h"
 #include "proxy/survey.h"
@@ -13,23 +14,6 @@ struct info {
     const struct gather *gather; /* each node's INFO, then its count of records */
 };
 
-/* Takes the next "name:value" line off the front of `rest`. */
-static bool next_field(struct span *rest, struct span *name, struct span *value)
-{
-    const char *end;
-    while ((end = memchr(rest->data, '\r', rest->length))) {
-        struct span line = {rest->data, (size_t)(end - rest->data)};
-        *rest = span_after(*rest, LESSER(line.length + 2, rest->length));
-        const char *colon = memchr(line.data, ':', line.length);
-        if (colon) {
-            *name = (struct span){line.data, (size_t)(colon - line.data)};
-            *value = span_after(line, name->length + 1);
-            return true;
-        }
-    }
-    return false;
-}
-
 /* Empty for a node that did not answer. */
 static struct span text_of_node(const struct info *info, size_t node)
 {
@@ -42,17 +26,6 @@ static size_t node_count(const struct info *info)
     return info->gather->count / 2;
 }
 
-static struct span field_of_node(const struct info *info, size_t node, const char *wanted)
-{
-    struct span rest = text_of_node(info, node);
-    struct span name, value;
-    while (next_field(&rest, &name, &value)) {
-        if (span_equals(name, span_of(wanted)))
-            return value;
-    }
-    return SPAN("");
-}
-
 struct summary {
     int64_t sum, least;
 };
@@ -62,7 +35,7 @@ static struct summary summarise(const struct info *info, const char *field)
     struct summary summary = {0, INT64_MAX};
     for (size_t node = 0; node < node_count(info); node++) {
         int64_t number = 0;
-        if (span_to_integer(field_of_node(info, node, field), &number) && number >= 0 &&
+        if (span_to_integer(info_field(text_of_node(info, node), field), &number) && number >= 0 &&
             number <= INT64_MAX - summary.sum)
             summary = (struct summary){summary.sum + number, LESSER(summary.least, number)};
     }
@@ -114,7 +87,7 @@ static void put_memory(const struct info *info, struct text *out)
     /* Job queues check this to learn whether keys can vanish, so one node that evicts speaks for all. */
     struct span policy = SPAN("noeviction");
     for (size_t node = 0; node < node_count(info) && span_equals(policy, SPAN("noeviction")); node++) {
-        struct span own = field_of_node(info, node, "maxmemory_policy");
+        struct span own = info_field(text_of_node(info, node), "maxmemory_policy");
         policy = own.length ? own : policy;
     }
     text_printf(out, "maxmemory_policy:%.*s\r\n", (int)policy.length, policy.data);
@@ -150,20 +123,6 @@ static void put_cluster(const struct info *info, struct text *out)
     text_append(out, SPAN("cluster_enabled:0\r\n"));
 }
 
-/* From a value such as "keys=1,expires=0,avg_ttl=0". */
-static int64_t number_after(struct span value, const char *label)
-{
-    const char *found = memmem(value.data, value.length, label, strlen(label));
-    if (!found)
-        return 0;
-    struct span digits = span_after(value, (size_t)(found - value.data) + strlen(label));
-    const char *comma = memchr(digits.data, ',', digits.length);
-    int64_t number = 0;
-    span_to_integer((struct span){digits.data, comma ? (size_t)(comma - digits.data) : digits.length},
-                    &number);
-    return number;
-}
-
 struct database {
     int64_t number, keys, expires;
     double total_ttl;
@@ -190,18 +149,14 @@ static void put_keyspace(const struct info *info, struct text *out)
     size_t count = 0;
     for (size_t node = 0; node < node_count(info); node++) {
         struct span rest = text_of_node(info, node);
-        struct span name, value;
-        int64_t number = 0;
-        while (next_field(&rest, &name, &value)) {
-            if (!span_starts_with(name, SPAN("db")) || !span_to_integer(span_after(name, 2), &number) ||
-                (only && number != only))
+        for (struct info_database own; info_next_database(&rest, &own);) {
+            if (only && own.number != only)
                 continue;
-            struct database *database = database_numbered(&databases, &count, number - only);
-            int64_t records = number == only ? gather_integer(info->gather, 2 * node + 1) : 0;
-            database->keys += number_after(value, "keys=") - records;
-            database->expires += number_after(value, "expires=");
-            database->total_ttl +=
-                (double)number_after(value, "avg_ttl=") * (double)number_after(value, "expires=");
+            struct database *database = database_numbered(&databases, &count, own.number - only);
+            database->keys +=
+                own.keys - (own.number == only ? gather_integer(info->gather, 2 * node + 1) : 0);
+            database->expires += own.expires;
+            database->total_ttl += (double)own.average_ttl * (double)own.expires;
         }
     }
     for (size_t i = 0; i < count; i++) {
@@ -233,6 +188,7 @@ static void put_ringway(const struct info *info, struct text *out)
     text_printf(out, "pool_mode:%s\r\nring_fingerprint:%016" PRIx64 "\r\nnodes:%u\r\nnodes_up:%u\r\n",
                 view->settings->mode == MODE_CACHE ? "cache" : "store",
                 placement_fingerprint(view->placement), view->node_count, up);
+    text_append(out, text_span(&view->pool->ring_info));
 }
 
 static const struct {

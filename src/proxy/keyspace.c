@@ -1,8 +1,9 @@
 #include "proxy/keyspace.h"
 
+#include "base/map.h"
 #include "proxy/access.h"
 #include "proxy/feature.h"
-#include "proxy/forward.h"
+#include "proxy/hint.h"
 #include "routing/records.h"
 
 size_t keyspace_copy_visible(const struct client *client, struct span *rest, struct text *out)
@@ -18,27 +19,83 @@ size_t keyspace_copy_visible(const struct client *client, struct span *rest, str
     return visible;
 }
 
-static void merge_keys(struct gather *gather)
+static void reply_with_keys(struct request *request, size_t count, struct text *keys)
 {
-    if (gather_relay_error(gather))
-        return;
-    struct text keys = {0};
+    struct text *reply = worker_text(request->client->worker);
+    resp_put_header(reply, '*', (int64_t)count);
+    text_append(reply, text_span(keys));
+    text_free(keys);
+    request_reply(request, text_span(reply));
+}
+
+static size_t copy_all_visible(const struct gather *gather, struct text *keys)
+{
     size_t count = 0;
     for (size_t i = 0; i < gather->count; i++) {
         struct span rest = gather->parts[i].reply.bytes.span;
-        count += keyspace_copy_visible(gather->request->client, &rest, &keys);
+        count += keyspace_copy_visible(gather->request->client, &rest, keys);
     }
-    struct text *reply = worker_text(gather->request->client->worker);
-    resp_put_header(reply, '*', (int64_t)count);
-    text_append(reply, text_span(&keys));
-    text_free(&keys);
-    request_reply(gather->request, text_span(reply));
+    return count;
+}
+
+static void merge_keys(struct gather *gather)
+{
+    struct text keys = {0};
+    if (!gather_relay_error(gather))
+        reply_with_keys(gather->request, copy_all_visible(gather, &keys), &keys);
+}
+
+struct listing {
+    struct text keys;
+    size_t count;
+};
+
+static void merge_both_rounds(struct gather *gather)
+{
+    struct listing *seen = gather->extra;
+    if (!gather_relay_error(gather)) {
+        seen->count += copy_all_visible(gather, &seen->keys);
+        struct map_entry *entries = allocate_zeroed(seen->count, sizeof *entries);
+        struct map distinct = {0};
+        struct text keys = {0};
+        for (struct span rest = text_span(&seen->keys); rest.length;) {
+            struct span key = value_skip(&rest);
+            if (!map_find(&distinct, key)) {
+                map_insert(&distinct, &entries[distinct.count], key);
+                text_append(&keys, key);
+            }
+        }
+        reply_with_keys(gather->request, distinct.count, &keys);
+        map_clear(&distinct);
+        free(entries);
+    }
+    text_free(&seen->keys);
+}
+
+/* A key that moved while the nodes were asked may have been missed by both, and is on its new one now. */
+static void list_keys_again(struct gather *gather)
+{
+    if (gather_relay_error(gather))
+        return;
+    struct listing seen = {0};
+    seen.count = copy_all_visible(gather, &seen.keys);
+    *(struct listing *)gather_from_all(gather->request, gather->request->bytes, sizeof seen,
+                                       merge_both_rounds)
+         ->extra = seen;
+}
+
+static bool is_moving(const struct request *request)
+{
+    return request->view->route->change.phase == RING_MOVING;
 }
 
 static void handle_keys(struct request *request, const struct invocation *invocation)
 {
     (void)invocation;
-    gather_from_all(request, request->bytes, 0, merge_keys);
+    if (!is_moving(request))
+        gather_from_all(request, request->bytes, 0, merge_keys);
+    else if (request_run_alone(request))
+        gather_from_all(request, request->bytes, 0, list_keys_again);
 }
 
 struct gather *keyspace_gather_with_records(struct request *request, struct link_kind kind,
@@ -50,13 +107,11 @@ struct gather *keyspace_gather_with_records(struct request *request, struct link
     resp_put_command(count_records, COUNT_OF(exists), exists);
 
     const struct view *view = request->view;
-    struct gather *gather = gather_new(request, 2 * (size_t)view->node_count, extra_size, on_done);
-    for (uint32_t i = 0; i < view->node_count; i++) {
-        struct link *link = node_link(view->nodes[i], kind);
-        link_write(link, bytes_of(command));
-        gather_expect(gather, link);
-        link_write(link, bytes_of(text_span(count_records)));
-        gather_expect(gather, link);
+    struct gather *gather = gather_new(request, 2 * (size_t)view->member_count, extra_size, on_done);
+    for (uint32_t i = 0; i < view->member_count; i++) {
+        struct link *link = node_link(view->members[i], kind);
+        gather_send(gather, link, bytes_of(command));
+        gather_send(gather, link, bytes_of(text_span(count_records)));
     }
     return gather;
 }
@@ -133,27 +188,49 @@ static void handle_randomkey(struct request *request, const struct invocation *i
         gather_from_all(request, request->bytes, 0, pick_random_key);
 }
 
-/* A pool that is confined to one database must leave the nodes' others alone. */
-static void handle_flushall(struct request *request, const struct invocation *invocation)
+static void send_flush(struct request *request, void (*on_done)(struct gather *gather))
 {
-    if (!request->view->settings->database) {
-        forward_to_all(request, invocation);
-        return;
+    const struct view *view = request->view;
+    struct span options = request->bytes.span;
+    struct text command = {0};
+    resp_put_header(&command, '*', value_next(&options).number);
+    struct span name = value_next(&options).string;
+    /* A pool that is confined to one database must leave the nodes' others alone. */
+    resp_put_bulk(&command, view->settings->database ? SPAN("FLUSHDB") : name);
+    text_append(&command, options);
+
+    struct gather *gather = gather_new(request, 2 * (size_t)view->member_count, 0, on_done);
+    for (uint32_t i = 0; i < view->member_count; i++) {
+        struct link *link = node_link(view->members[i], request->kind);
+        gather_send(gather, link, bytes_of(text_span(&command)));
+        if (view->has_ejected && hint_write_flush_mark(view, link))
+            gather_expect(gather, link);
     }
-    struct text *command = worker_text(request->client->worker);
-    resp_put_header(command, '*', (int64_t)invocation->argc);
-    resp_put_bulk(command, SPAN("FLUSHDB"));
-    for (size_t i = 1; i < invocation->argc; i++)
-        resp_put_bulk(command, invocation->argv[i]);
-    gather_from_all(request, bytes_of(text_span(command)), 0, gather_finish_first);
+    text_free(&command);
+}
+
+/* A key that was on its way may have arrived after its target was flushed. No source has any to send now. */
+static void flush_again(struct gather *gather)
+{
+    if (!gather_relay_error(gather))
+        send_flush(gather->request, gather_finish_first);
+}
+
+static void handle_flush(struct request *request, const struct invocation *invocation)
+{
+    (void)invocation;
+    if (!is_moving(request))
+        send_flush(request, gather_finish_first);
+    else if (request_run_alone(request))
+        send_flush(request, flush_again);
 }
 
 const struct feature keyspace_feature = {
     .bindings =
         (const struct binding[]){
             {"dbsize", handle_dbsize},
-            {"flushall", handle_flushall},
-            {"flushdb", forward_to_all},
+            {"flushall", handle_flush},
+            {"flushdb", handle_flush},
             {"keys", handle_keys},
             {"randomkey", handle_randomkey},
             {0},

@@ -24,7 +24,8 @@ void link_retire(struct link *link)
     link_schedule(link);
 }
 
-/* Only marks it, so that anything may call this. The calls fail at the end of the turn. */
+/* Only marks it, so that anything may call this. It goes on collecting calls, and they all fail at the end of
+ * the turn: a new link would let a later command run before the failure of an earlier one is known. */
 void link_doom(struct link *link, enum error_cause cause, const char *why)
 {
     if (link->state >= LINK_DOOMED)
@@ -33,7 +34,7 @@ void link_doom(struct link *link, enum error_cause cause, const char *why)
     link->failure = cause;
     if (!link->failure_reply.length)
         resp_put_error(&link->failure_reply, "ERR node %s is unavailable: %s", node_name(link->node), why);
-    link_retire(link);
+    link_schedule(link);
 }
 
 void link_close(struct link *link)
@@ -118,7 +119,7 @@ static void flush(struct link *link)
 
 static void take_greeting_reply(struct link *link, struct span value)
 {
-    if (!value_is_error(value)) {
+    if (!value_is_error(value) || link->greetings_left == link->optional_greeting) {
         if (--link->greetings_left == 0) {
             link->state = LINK_READY;
             link_schedule(link);
@@ -260,6 +261,10 @@ static void prepare_greeting(struct link *link, const struct config_pool *settin
             (struct span[]){SPAN("AUTH"), span_of(settings->node_user), span_of(settings->node_password)});
     else if (settings->node_password)
         greet_with(link, 2, (struct span[]){SPAN("AUTH"), span_of(settings->node_password)});
+    unsigned before_name = link->greetings_left;
+    const char *name = link->kind.role == LINK_TO_PRIMARY ? link->node->route->link_name : "";
+    if (name[0])
+        greet_with(link, 3, (struct span[]){SPAN("CLIENT"), SPAN("SETNAME"), span_of(name)});
     if (link->kind.protocol == RESP3)
         greet_with(link, 2, (struct span[]){SPAN("HELLO"), SPAN("3")});
 
@@ -270,6 +275,7 @@ static void prepare_greeting(struct link *link, const struct config_pool *settin
         greet_with(link, 2, (struct span[]){SPAN("SELECT"), text_span(&number)});
         text_free(&number);
     }
+    link->optional_greeting = name[0] ? link->greetings_left - before_name : 0;
 }
 
 static void dial(struct link *link, const struct endpoint *endpoint)
@@ -309,8 +315,6 @@ struct link *link_open(struct node *node, struct link_kind kind)
         link_doom(link, CAUSE_NODE_DOWN, "its address is not known yet");
     else
         dial(link, endpoint);
-    /* One that is doomed from the start collects this turn's calls, in place of a link for each. */
-    link->retired = false;
     return link;
 }
 
@@ -325,6 +329,27 @@ void link_send_and_forget(struct link *link, struct bytes command)
     struct call *call = (struct call *)(void *)blob_new(sizeof *call)->data;
     call->on_reply = forget_reply;
     link_send(link, command, call);
+}
+
+struct precondition {
+    struct call call;
+    struct link *link;
+    const char *why;
+};
+
+static void check_success(struct call *call, const struct reply *reply)
+{
+    struct precondition *precondition = CONTAINER_OF(call, struct precondition, call);
+    if (reply->failure == CAUSE_NONE && value_is_error(reply->bytes.span))
+        fail(precondition->link, CAUSE_CONNECTION, precondition->why);
+    blob_release_data(precondition);
+}
+
+void link_expect_success(struct link *link, const char *why)
+{
+    struct precondition *precondition = (void *)blob_new(sizeof *precondition)->data;
+    *precondition = (struct precondition){.call.on_reply = check_success, .link = link, .why = why};
+    link_expect(link, &precondition->call);
 }
 
 static void finish(struct link *link)

@@ -78,6 +78,7 @@ struct link {
 
     struct output greeting;
     unsigned greetings_left;
+    unsigned optional_greeting; /* with so many left, an error does no harm */
     enum error_cause failure;
     struct text failure_reply;
 
@@ -131,6 +132,9 @@ void link_send_and_forget(struct link *link, struct bytes command);
 
 /* For on_push: the value is the reply to the oldest call. */
 void link_answer(struct link *link, struct bytes value);
+
+/* For the command just written: if it gets an error, the link fails, and with it every later call. */
+void link_expect_success(struct link *link, const char *why);
 
 /* For a borrower: resets the connection. Waiting calls fail, and on_lost does not come. */
 void link_close(struct link *link);

@@ -24,13 +24,14 @@ static void follow_route(struct link *link, const struct node_route *before, con
     if (link_is_listening(link))
         return;
     enum link_role role = link->kind.role;
-    bool down = role == LINK_TO_PRIMARY && now->state != NODE_UP;
+    bool down = role == LINK_TO_PRIMARY && now->was_out;
     /* A store's node may only be slow, and what it has been sent deserves the whole request timeout. */
     bool gives_up = link->state != LINK_READY || link->node->pool_route->settings->mode == MODE_CACHE;
     if (down && gives_up)
         link_doom(link, CAUSE_NODE_DOWN, "it is down");
-    else if (incarnation_of(before, role) != incarnation_of(now, role) || (down && !link->dedicated) ||
-             link->state == LINK_DOOMED)
+    if (incarnation_of(before, role) != incarnation_of(now, role) ||
+        strcmp(before->link_name, now->link_name) != 0 || (down && !link->dedicated) ||
+        link->state == LINK_DOOMED)
         link_retire(link);
 }
 
@@ -91,7 +92,7 @@ static struct link *take_spare_link(struct node *node, struct link_kind kind)
 {
     LIST_EACH (item, &node->spare_links) {
         struct link *link = CONTAINER_OF(item, struct link, in_spares);
-        if (is_of_kind(link, kind) && node->route->state == NODE_UP) {
+        if (is_of_kind(link, kind) && node->route->state == NODE_UP && link->state < LINK_DOOMED) {
             list_remove(item);
             return link;
         }

@@ -16,6 +16,25 @@ static struct node *find_node(const struct view *view, uint32_t id, uint32_t *fr
     return NULL;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(node_name(*(struct node *const *)a), node_name(*(struct node *const *)b));
+}
+
+static void list_members(struct view *view)
+{
+    view->members = reallocate(NULL, view->node_count, sizeof(struct node *));
+    for (uint32_t i = 0; i < view->node_count; i++) {
+        view->has_ejected |= view->route->nodes[i].state == NODE_EJECTED;
+        if (way_includes_node(view->route, i))
+            view->members[view->member_count++] = view->nodes[i];
+    }
+    /* With every node out, one is needed to fail the requests. */
+    if (view->member_count == 0)
+        view->members[view->member_count++] = view->nodes[0];
+    qsort(view->members, view->member_count, sizeof(struct node *), compare_names);
+}
+
 static struct view *view_new(struct pool *pool, struct pool_route *route)
 {
     struct view *view = allocate_zeroed(1, sizeof *view + route->node_count * sizeof(struct node *));
@@ -34,6 +53,7 @@ static struct view *view_new(struct pool *pool, struct pool_route *route)
         view->nodes[i] = node ? node : node_new(pool, route->nodes[i].id);
         node_enter_view(view->nodes[i], route, i);
     }
+    list_members(view);
     return view;
 }
 
@@ -55,33 +75,18 @@ void view_free(struct view *view)
         node_leave_view(view->nodes[i]);
     pool_route_release(view->route);
     list_remove(&view->in_retired);
-    free(view->by_name);
+    free(view->members);
     free(view);
     views_report_settled(worker);
 }
 
 struct node *view_any_node(const struct view *view)
 {
-    for (uint32_t i = 0; i < view->node_count; i++) {
-        if (view->nodes[i]->route->state == NODE_UP)
-            return view->nodes[i];
+    for (uint32_t i = 0; i < view->member_count; i++) {
+        if (view->members[i]->route->state == NODE_UP)
+            return view->members[i];
     }
-    return view->nodes[0];
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(node_name(*(struct node *const *)a), node_name(*(struct node *const *)b));
-}
-
-struct node *const *view_nodes_by_name(struct view *view)
-{
-    if (!view->by_name) {
-        view->by_name = reallocate(NULL, view->node_count, sizeof(struct node *));
-        memcpy(view->by_name, view->nodes, view->node_count * sizeof(struct node *));
-        qsort(view->by_name, view->node_count, sizeof(struct node *), compare_names);
-    }
-    return view->by_name;
+    return view->members[0];
 }
 
 const char *view_redis_version(const struct view *view)
@@ -139,6 +144,7 @@ void pool_collect(struct pool *pool)
     links_fail_of_pool(pool, "its pool was removed");
     list_remove(&pool->in_worker);
     view_release(pool->view);
+    text_free(&pool->ring_info);
     free(pool->stats.commands);
     free(pool);
 }

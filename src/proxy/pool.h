@@ -9,18 +9,22 @@
 
 #include "proxy/node.h"
 #include "proxy/worker.h"
+#include "routing/way.h"
 
 struct view {
     size_t references;
     const struct placement *placement;
     const struct config_pool *settings;
     unsigned detours; /* the gates that every request must pass, as in gate.h */
+    bool has_ejected;
+    bool holds_keys;
     uint64_t generation;
     struct pool *pool;
     struct pool_route *route;
     uint64_t retired_by; /* the generation that replaced it */
     struct list in_retired;
-    struct node **by_name;
+    struct node **members; /* the nodes that hold its keys now, by name: the same order in every proxy */
+    uint32_t member_count;
     uint32_t node_count;
     struct node *nodes[];
 };
@@ -36,6 +40,14 @@ struct pool {
     uint32_t open_clients;
     uint32_t blocked_clients;
     size_t dedicated_links;
+    struct hold *hold;
+    struct sweep *sweep;
+    struct list groups;
+    uint64_t *moved_keys; /* hashes of some that are known to have moved */
+    uint64_t claim_prefix;
+    uint64_t claims_made;
+    struct text ring_info; /* the control thread's lines for INFO */
+
     struct list lookouts;
     struct hub *hub; /* its subscriptions */
 
@@ -62,14 +74,13 @@ static inline void view_release(struct view *view)
 /* The node that serves a key under this view. */
 static inline struct node *view_node_for(const struct view *view, struct span key)
 {
+    if (UNLIKELY(view->has_ejected))
+        return view->nodes[way_find(view->route, key).node];
     return view->nodes[placement_owner(view->placement, key)];
 }
 
 /* For a command that any node can answer: one that is up if there is any, and the same from call to call. */
 struct node *view_any_node(const struct view *view);
-
-/* The same order in every proxy, whatever its file's. */
-struct node *const *view_nodes_by_name(struct view *view);
 
 /* The lowest among the nodes. */
 const char *view_redis_version(const struct view *view);

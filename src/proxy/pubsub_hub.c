@@ -24,6 +24,12 @@ size_t hub_choose_nodes(struct hub *hub, enum topic_kind kind, struct span name)
     } else if (is_usable(pubsub_node_for(view, name))) {
         hub->chosen[count++] = pubsub_node_for(view, name);
     }
+    /* While the ring changes, other proxies may be a step ahead or behind. */
+    if (kind != TOPIC_PATTERN && count == 1 && view->route->change.other) {
+        struct node *other = view->nodes[way_other_owner(view->route, name)];
+        if (other != hub->chosen[0] && is_usable(other))
+            hub->chosen[count++] = other;
+    }
     return count;
 }
 
@@ -144,7 +150,7 @@ static void follow_with_topic(struct hub *hub, struct topic *topic, const struct
             continue;
         const struct node_route *before = route_in(previous, node->id);
         /* Another proxy may have seen it come back sooner, and published there. */
-        if (before && before->state == NODE_DOWN) {
+        if (before && before->was_out) {
             topic_disconnect(topic);
             return;
         }
@@ -166,8 +172,7 @@ static void follow_with_feeds(struct hub *hub)
         if (!route) {
             feed->left_at = feed->left_at ? feed->left_at : hub->pool->worker->now;
             wake_within(hub, RETRY_MILLISECONDS);
-        } else if (route->state == NODE_DOWN ||
-                   feed_find(hub, view->nodes[route - view->route->nodes]) != feed) {
+        } else if (route->was_out || feed_find(hub, view->nodes[route - view->route->nodes]) != feed) {
             feed_close(feed, true);
         } else {
             feed->left_at = 0;

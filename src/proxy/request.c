@@ -192,7 +192,7 @@ void request_reject(struct request *request, enum error_cause cause, const char 
     va_end(arguments);
 }
 
-static void hold_client(struct request *request)
+void request_hold_client(struct request *request)
 {
     request->client->holds += !request->alone;
     request->alone = true;
@@ -200,7 +200,7 @@ static void hold_client(struct request *request)
 
 void request_park(struct request *request)
 {
-    hold_client(request);
+    request_hold_client(request);
     request_leave_view(request);
 }
 
@@ -210,9 +210,17 @@ void request_resume(struct request *request)
     client_schedule(request->client);
 }
 
+void request_resume_past(struct request *request, unsigned gates)
+{
+    request->passed = (uint16_t)gates;
+    request->call.end_position = request->view->generation;
+    request_park(request);
+    request_resume(request);
+}
+
 bool request_run_alone(struct request *request)
 {
-    hold_client(request);
+    request_hold_client(request);
     if (request == request->client->first)
         return true;
     request_park(request);

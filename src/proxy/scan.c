@@ -1,13 +1,15 @@
 /* SCAN walks the nodes in the order of their names. Its cursor holds no state of the proxy's, so any proxy
  * can continue it:
  *
- *   cursor = (node's cursor * node count + node's rank) << 16 | stamp
+ *   cursor = (node's cursor * rank count + node's rank) << 16 | stamp
  *
  * The stamp comes from the placement. A cursor from another placement starts the walk again, which repeats
  * keys, as SCAN may, and misses none. */
 #include "proxy/client.h"
 #include "proxy/feature.h"
 #include "proxy/keyspace.h"
+
+#include <xxhash.h>
 
 #define STAMP_BITS 16
 #define STAMP_MASK ((1U << STAMP_BITS) - 1)
@@ -19,7 +21,16 @@ struct position {
 
 static uint64_t stamp_of(const struct view *view)
 {
-    return (placement_fingerprint(view->placement) + view->node_count) % STAMP_MASK + 1;
+    uint64_t stamp = placement_fingerprint(view->placement) + view->route->change.move_id;
+    for (uint32_t i = 0; view->has_ejected && i < view->member_count; i++)
+        stamp = XXH3_64bits_withSeed(node_name(view->members[i]), strlen(node_name(view->members[i])), stamp);
+    return (stamp + view->member_count) % STAMP_MASK + 1;
+}
+
+/* A key that moves to a node already walked is found the second time round. */
+static uint32_t rank_count(const struct view *view)
+{
+    return view->member_count * (view->route->change.phase == RING_MOVING ? 2 : 1);
 }
 
 static struct position decode(const struct view *view, uint64_t cursor)
@@ -27,16 +38,16 @@ static struct position decode(const struct view *view, uint64_t cursor)
     if ((cursor & STAMP_MASK) != stamp_of(view))
         return (struct position){0};
     cursor >>= STAMP_BITS;
-    return (struct position){cursor / view->node_count, (uint32_t)(cursor % view->node_count)};
+    return (struct position){cursor / rank_count(view), (uint32_t)(cursor % rank_count(view))};
 }
 
 /* False if it does not fit a signed 64-bit integer, which is what many clients keep it in. */
 static bool encode(const struct view *view, struct position position, int64_t *cursor)
 {
-    if (position.node_cursor >= ((uint64_t)INT64_MAX >> STAMP_BITS) / view->node_count)
+    if (position.node_cursor >= ((uint64_t)INT64_MAX >> STAMP_BITS) / rank_count(view))
         return false;
-    uint64_t place = position.node_cursor * view->node_count + position.rank;
-    *cursor = position.rank == view->node_count ? 0 : (int64_t)(place << STAMP_BITS | stamp_of(view));
+    uint64_t place = position.node_cursor * rank_count(view) + position.rank;
+    *cursor = position.rank == rank_count(view) ? 0 : (int64_t)(place << STAMP_BITS | stamp_of(view));
     return true;
 }
 
@@ -97,9 +108,9 @@ static void handle_scan(struct request *request, const struct invocation *invoca
 
     struct gather *gather = gather_new(request, 1, sizeof position, on_scanned);
     *(struct position *)gather->extra = position;
-    struct link *link = node_link(view_nodes_by_name(request->view)[position.rank], request->kind);
-    link_write(link, bytes_of(text_span(command)));
-    gather_expect(gather, link);
+    struct link *link =
+        node_link(request->view->members[position.rank % request->view->member_count], request->kind);
+    gather_send(gather, link, bytes_of(text_span(command)));
 }
 
 const struct feature scan_feature = {

@@ -36,6 +36,8 @@ static void handle_reset(struct request *request, const struct invocation *invoc
     struct client *client = request->client;
     features_client_reset(client);
     client->kind = (struct link_kind){0};
+    free(client->name);
+    client->name = NULL;
     client->replies = REPLIES_ON;
     request->muted = false;
     auth_log_out(client);

@@ -80,6 +80,9 @@ struct pool_stats {
     uint64_t accepted;
     uint64_t reads; /* keys read, of which `misses` were null */
     uint64_t misses;
+    uint64_t retries; /* of requests that a failing cache node caught */
+    uint64_t hints;   /* writes recorded on stand-ins */
+    uint64_t keys_moved;
     uint64_t bytes_received;
     uint64_t bytes_sent;
     struct command_stats *commands; /* by command index, declared ones included */

@@ -26,6 +26,8 @@ void pool_route_release(struct pool_route *route)
     tls_context_release(route->listener_tls);
     tls_context_release(route->node_tls);
     placement_release(route->placement);
+    placement_release(route->change.other);
+    free(route->change.other_nodes);
     config_release(route->config);
     free(route->listeners);
     free(route->nodes);

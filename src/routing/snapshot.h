@@ -4,21 +4,40 @@
 
 #include "net/conn.h"
 #include "net/listener.h"
+#include "routing/agreement.h"
 #include "routing/placement.h"
 
 enum node_state {
-    NODE_UP,   /* takes traffic */
-    NODE_DOWN, /* its keys get a prompt error; also the state of a node that has not passed a probe yet */
+    NODE_UP,
+    NODE_DOWN,    /* its keys get a prompt error */
+    NODE_HELD,    /* it is about to serve or to be ejected, and its keys wait to see which */
+    NODE_EJECTED, /* its keys go to their next owners */
 };
+
+#define LINK_NAME_SIZE 48
 
 struct node_route {
     const struct config_node *settings;
     uint32_t id;          /* the same for one name in one pool, for as long as it stays there */
     uint32_t incarnation; /* changes when open connections must be replaced: a new address or credentials */
     enum node_state state;
+    bool was_out;                   /* it has been found down, and has not been up since */
+    bool forgotten;                 /* a move has given up the keys that it had */
+    char link_name[LINK_NAME_SIZE]; /* what to call connections to it, so that they can be ended later; or
+                                       empty */
     struct endpoint primary;
     uint32_t reader_incarnation; /* 0 when reads go to the primary too */
     struct endpoint reader;
+};
+
+/* How far a change of ring has come. */
+struct ring_change {
+    enum ring_phase phase;
+    uint64_t move_id;        /* the same in every proxy; changes whenever keys begin or cease to move */
+    struct placement *other; /* the side that keys are not routed by; NULL when stable */
+    uint32_t *other_nodes;   /* for each of its nodes, the number in this route */
+    bool keeps_target;
+    bool sweeps; /* this proxy is the one that moves the keys nobody touches */
 };
 
 /* One pool's part. A pool that has not changed is the same object in the next snapshot. */
@@ -32,8 +51,9 @@ struct pool_route {
     struct tls_context *node_tls;
     struct listener **listeners;
     size_t listener_count;
-    struct node_route *nodes; /* numbered as in `placement` */
+    struct node_route *nodes; /* numbered as in `placement`, followed by those that only change.other has */
     uint32_t node_count;
+    struct ring_change change;
     char redis_version[24]; /* the lowest that probes have seen; empty before any */
 };
 

@@ -119,6 +119,7 @@ class Relay(ThreadedServer):
         self.password = target.password
         self._requests_flow = threading.Event()
         self._replies_flow = threading.Event()
+        self._marker_seen = threading.Event()
         self.heal()
 
     def cut(self, requests=True, replies=True):
@@ -127,7 +128,13 @@ class Relay(ThreadedServer):
         if replies:
             self._replies_flow.clear()
 
+    def hold_replies_containing(self, marker):
+        """Cuts a connection's replies once they hold `marker`. The event tells when that has happened."""
+        self._marker = marker
+        return self._marker_seen
+
     def heal(self):
+        self._marker = None
         self._requests_flow.set()
         self._replies_flow.set()
 
@@ -140,10 +147,12 @@ class Relay(ThreadedServer):
             self._pump(connection, onward, self._requests_flow)
             back.join()
 
-    @staticmethod
-    def _pump(source, sink, flow):
+    def _pump(self, source, sink, flow):
         with contextlib.suppress(OSError):
             while data := source.recv(65536):
+                if flow is self._replies_flow and self._marker and self._marker in data:
+                    flow.clear()
+                    self._marker_seen.set()
                 flow.wait()
                 sink.sendall(data)
         flow.wait()

@@ -102,14 +102,31 @@ class Proxy(Process, Endpoint):
         lines = self.wait_alive(lambda: self.events(event, containing, since), f"event {event} {containing}")
         return lines[0]
 
-    def reload(self, fleet=None):
-        """Writes self.fleet, or in its place the given dict or text, and sends SIGHUP. True if it applied."""
+    def write_file(self):
+        write_fleet(self.path, self.fleet)
+
+    def wait_for_ring(self):
+        """Waits until the first pool routes by its file, with every key moved."""
+        def settled():
+            ring = self.info("ringway")
+            return ring.get("ring_phase") == "stable" and ring["ring_fingerprint"] == ring["file_fingerprint"] and \
+                ring["file_fingerprint"] in expected
+        expected = ringway("check", "--json", self.path).stdout
+        self.wait_alive(settled, "the change of ring")
+
+    def reload(self, fleet=None, settle=True):
+        """Writes self.fleet, or in its place the given dict or text, and sends SIGHUP. True if it applied.
+        With `settle`, a reload that changes the ring also waits for the keys to move."""
         write_fleet(self.path, self.fleet if fleet is None else fleet)
         mark = self.log_mark()
         self.signal(signal.SIGHUP)
-        applied = "reload_failed" not in self.wait_event("reloaded|reload_failed", since=mark)
+        outcome = self.wait_event("reloaded|reload_failed", since=mark)
+        applied = "reload_failed" not in outcome
         if applied and isinstance(fleet, dict):
             self.fleet = fleet
+        if settle and self.events("ring_differs", since=mark):
+            self.wait_event("resharded", since=mark)
+            self.wait_for_ring()
         return applied
 
     def locate(self, keys, *options):
