@@ -194,9 +194,11 @@ def test_a_part_that_fails_late_gives_errors_and_no_publish(lab):
     mock = lab.mock(MULTI=OK, DISCARD=OK, SET=QUEUED, MSET=QUEUED, EXEC=HANG_UP)
     proxy = lab.proxy([node, mock], transactions="split")
     good, bad = proxy.key_on(node), proxy.key_on(mock)
-    reply = run(proxy.client(), "PUBLISH c m", f"SET {good} 1", f"SET {bad} 1", f"MSET {good} 2 {bad} 2")
+    listener = node.client()
+    listener.call("SUBSCRIBE", good)
+    reply = run(proxy.client(), f"PUBLISH {good} m", f"SET {good} 1", f"SET {bad} 1", f"MSET {good} 2 {bad} 2")
     assert [isinstance(value, Error) for value in reply] == [True, False, True, True]
-    assert "cmdstat_publish" not in node.info("commandstats")
+    assert listener.value("PING") == [b"pong", b""]
 
 
 def test_publish_follows_the_writes_even_if_the_client_has_left(lab):
