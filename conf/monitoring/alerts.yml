@@ -61,3 +61,25 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations: {summary: "Proxies route {{ $labels.pool }} by {{ $value }} different rings."}
+
+      - alert: RingwayProxiesDisagree
+        expr: max by (pool) (ringway_proxies_disagreeing) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Proxies of {{ $labels.pool }} have different files; ringway status lists them."}
+
+      - alert: RingwayReshardBlocked
+        expr: max by (pool) (ringway_reshard_blocked) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The change of {{ $labels.pool }} is held up; ringway status says by what."}
+
+      - alert: RingwayNodesFlapping
+        expr: max by (pool) (increase(ringway_ejections_total[15m])) > 5
+        labels: {severity: warning}
+        annotations: {summary: "Nodes of {{ $labels.pool }} are ejected again and again."}
+
+      - alert: RingwayHintsLost
+        expr: sum by (pool) (increase(ringway_recovery_flushes_total[15m])) > 0
+        labels: {severity: info}
+        annotations: {summary: "A node of {{ $labels.pool }} was emptied on its return; expect misses."}

@@ -30,6 +30,14 @@ tests:
       - {series: 'ringway_ring_info{instance="c", pool="good", version="2", fingerprint="f1"}', values: 1x60}
       - {series: 'ringway_ring_info{instance="a", pool="bad", version="1", fingerprint="f1"}', values: 1x60}
       - {series: 'ringway_ring_info{instance="c", pool="bad", version="2", fingerprint="f2"}', values: 1x60}
+      - {series: 'ringway_proxies_disagreeing{pool="good"}', values: 1x5 0x54}
+      - {series: 'ringway_proxies_disagreeing{pool="bad"}', values: 1x60}
+      - {series: 'ringway_reshard_blocked{pool="good"}', values: 1x5 0x54}
+      - {series: 'ringway_reshard_blocked{pool="bad"}', values: 1x60}
+      - {series: 'ringway_ejections_total{pool="good"}', values: 0x10 1x49}
+      - {series: 'ringway_ejections_total{pool="bad"}', values: 0+1x60}
+      - {series: 'ringway_recovery_flushes_total{pool="good"}', values: 1x60}
+      - {series: 'ringway_recovery_flushes_total{pool="bad"}', values: 0x10 1x49}
     alert_rule_test:
       - {eval_time: 1m, alertname: RingwayNodeDown, exp_alerts: []}
       - eval_time: 20m
@@ -77,3 +85,23 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, pool: bad}
             exp_annotations: {summary: "Proxies route bad by 2 different rings."}
+      - eval_time: 20m
+        alertname: RingwayProxiesDisagree
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: bad}
+            exp_annotations: {summary: "Proxies of bad have different files; ringway status lists them."}
+      - eval_time: 20m
+        alertname: RingwayReshardBlocked
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: bad}
+            exp_annotations: {summary: "The change of bad is held up; ringway status says by what."}
+      - eval_time: 20m
+        alertname: RingwayNodesFlapping
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: bad}
+            exp_annotations: {summary: "Nodes of bad are ejected again and again."}
+      - eval_time: 20m
+        alertname: RingwayHintsLost
+        exp_alerts:
+          - exp_labels: {severity: info, pool: bad}
+            exp_annotations: {summary: "A node of bad was emptied on its return; expect misses."}

@@ -56,6 +56,32 @@ static void run_explain(struct control_call *call)
     control_answer(call, routes);
 }
 
+/* forget NODE [POOL] */
+static void run_forget(struct control_call *call)
+{
+    if (refuse_unknown_pool(call, call->words[2]))
+        return;
+    struct fleet_pool *found = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < call->fleet->pool_count; i++) {
+        struct fleet_pool *pool = call->fleet->pools[i];
+        if (is_chosen(pool, call->words[2]) && fleet_pool_find_node(pool, call->words[1])) {
+            found = pool;
+            count++;
+        }
+    }
+    struct text error = {0};
+    if (!found)
+        control_refuse(call, "the daemon has no node '%s'", call->words[1]);
+    else if (count > 1)
+        control_refuse(call, "several pools have a node '%s'; choose one with --pool", call->words[1]);
+    else if (reshard_forget(found, call->words[1], &error))
+        control_answer(call, status_string(found->settings->name));
+    else
+        control_refuse(call, "%s", text_string(&error));
+    text_free(&error);
+}
+
 static const struct {
     const char *name;
     size_t least_arguments, most_arguments;
@@ -64,6 +90,7 @@ static const struct {
     {"reload", 0, 0, run_reload},
     {"status", 0, 0, run_status},
     {"explain", 1, 2, run_explain},
+    {"forget", 1, 2, run_forget},
 };
 
 void control_run(struct control_call *call)

@@ -33,15 +33,25 @@ static void put_reloads(struct exposition *out, const struct reloader *reloader)
                    reloader->failure.length == 0);
 }
 
+static void put_by_ring(struct exposition *out, const char *name, const char *help, const char *version,
+                        uint64_t fingerprint, double value)
+{
+    char digits[17];
+    (void)snprintf(digits, sizeof digits, "%016" PRIx64, fingerprint);
+    size_t mark = exposition_label(out, "version", version);
+    exposition_put_by(out, name, help, "fingerprint", digits, value);
+    exposition_drop_labels(out, mark);
+}
+
 static void put_ring(struct exposition *out, const struct pool_report *pool)
 {
-    char fingerprint[17];
-    (void)snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, placement_fingerprint(pool->placement));
-    size_t mark = exposition_label(out, "version", pool->pool->config->version);
-    exposition_put_by(out, "ringway_ring_info",
-                      "The fleet file's version, and the fingerprint of the ring in force.", "fingerprint",
-                      fingerprint, 1);
-    exposition_drop_labels(out, mark);
+    put_by_ring(out, "ringway_ring_info",
+                "The fleet file's version, and the fingerprint of the ring in force.",
+                pool->pool->config->version, placement_fingerprint(pool->placement), 1);
+    const struct ring_tally *rings = pool->stats.rings;
+    for (size_t i = 0; i < RINGS_TALLIED && rings[i].fingerprint; i++)
+        put_by_ring(out, "ringway_ring_requests_total", "Requests answered under each of the latest rings.",
+                    rings[i].version, rings[i].fingerprint, rings[i].requests);
     exposition_put(out, "ringway_ring_memory_bytes", "Memory that the ring takes.",
                    placement_memory(pool->placement));
     exposition_put(out, "ringway_ring_build_seconds", "How long the ring took to build.",
@@ -91,10 +101,49 @@ static void put_requests(struct exposition *out, const struct pool_report *pool)
     }
 }
 
+static void put_failover(struct exposition *out, const struct pool_report *pool)
+{
+    const struct outages *outages = &pool->pool->outages;
+    exposition_put(out, "ringway_ejections_total", "Times that a node's keys went to stand-ins.",
+                   outages->ejections);
+    exposition_put(out, "ringway_retries_total", "Requests sent again after a cache node failed.",
+                   pool->stats.retries);
+    exposition_put(out, "ringway_hints_written_total", "Writes recorded on stand-ins.", pool->stats.hints);
+    exposition_put(out, "ringway_hints_settled_total", "Hints settled for returning nodes.",
+                   outages->hints_settled);
+    exposition_put(out, "ringway_recovery_flushes_total",
+                   "Times that a node was emptied because hints were lost.", outages->flushes);
+}
+
+static void put_resharding(struct exposition *out, const struct pool_report *report)
+{
+    const struct fleet_pool *pool = report->pool;
+    const struct reshard *reshard = &pool->reshard;
+    size_t disagreeing = 0;
+    for (size_t i = 0; i < reshard->peers.count; i++)
+        disagreeing += reshard->peers.items[i].file != placement_fingerprint(pool->plan->placement);
+    exposition_put(out, "ringway_proxies", "Live proxies on the pool's nodes, this one included.",
+                   reshard->peers.count);
+    exposition_put(out, "ringway_proxies_disagreeing",
+                   "Live proxies whose file has another ring than this one's.", disagreeing);
+    exposition_put_by(out, "ringway_reshard_phase", "How far a change of ring has come.", "phase",
+                      report_phase_name(pool), 1);
+    exposition_put(out, "ringway_reshard_blocked", "1 while a proxy or a node holds a change of ring up.",
+                   reshard_is_busy(pool) && reshard->waiting_for.length > 0);
+    exposition_put(out, "ringway_reshard_progress_ratio", "The part of the move that is done; 0 outside one.",
+                   reshard_share_done(reshard));
+    exposition_put(out, "ringway_reshard_remaining_seconds", "The move's time left; 0 when unknown.",
+                   GREATER(reshard_seconds_left(reshard), 0));
+    exposition_put(out, "ringway_keys_moved_total", "Keys that this proxy has moved.",
+                   report->stats.keys_moved);
+}
+
 static void put_node(struct exposition *out, const struct node_report *report)
 {
     const struct fleet_node *node = report->node;
     exposition_put(out, "ringway_node_up", "1 when the node takes traffic.", node->state == NODE_UP);
+    exposition_put(out, "ringway_node_ejected", "1 while stand-ins take the node's keys.",
+                   node->state == NODE_EJECTED);
     exposition_put(out, "ringway_node_share_ratio", "The node's part of the keys that match no route.",
                    report->share);
     exposition_put(out, "ringway_node_connections_opened_total",
@@ -112,6 +161,8 @@ static void put_pool(struct exposition *out, const struct pool_report *pool)
     put_ring(out, pool);
     put_connections(out, pool);
     put_requests(out, pool);
+    put_failover(out, pool);
+    put_resharding(out, pool);
     for (size_t i = 0; i < pool->node_count; i++) {
         size_t mark = exposition_label(out, "node", pool->nodes[i].node->name);
         put_node(out, &pool->nodes[i]);

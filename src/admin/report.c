@@ -20,6 +20,14 @@ static void add_latency(struct latency *sum, const struct latency *latency)
     add_counts(sum->buckets, latency->buckets, LATENCY_BUCKETS);
 }
 
+static void add_rings(struct ring_tally *sums, struct pool_stats *stats)
+{
+    pool_stats_tally(stats);
+    for (const struct ring_tally *ring = stats->rings;
+         ring < stats->rings + RINGS_TALLIED && ring->fingerprint; ring++)
+        ring_tally_find(sums, ring->version, ring->fingerprint)->requests += ring->requests;
+}
+
 static void add_pool(struct pool_report *sum, const struct pool *pool)
 {
     add_counts(sum->stats.errors, pool->stats.errors, CAUSE_COUNT);
@@ -27,6 +35,9 @@ static void add_pool(struct pool_report *sum, const struct pool *pool)
     sum->stats.accepted += pool->stats.accepted;
     sum->stats.reads += pool->stats.reads;
     sum->stats.misses += pool->stats.misses;
+    sum->stats.retries += pool->stats.retries;
+    sum->stats.hints += pool->stats.hints;
+    sum->stats.keys_moved += pool->stats.keys_moved;
     sum->stats.bytes_received += pool->stats.bytes_received;
     sum->stats.bytes_sent += pool->stats.bytes_sent;
     for (size_t i = 0; i <= command_count(); i++) {
@@ -63,10 +74,11 @@ static void visit_worker(struct visit *round, struct worker *worker)
     struct reporter *reporter = CONTAINER_OF(round, struct reporter, round);
     for (size_t i = 0; i < reporter->report.pool_count; i++) {
         struct pool_report *sum = &reporter->report.pools[i];
-        const struct pool *pool = pool_find(worker, sum->id);
+        struct pool *pool = pool_find(worker, sum->id);
         if (!pool)
             continue;
         add_pool(sum, pool);
+        add_rings(sum->stats.rings, &pool->stats);
         for (uint32_t n = 0; n < pool->view->node_count; n++) {
             struct node_report *node = find_node(reporter, pool->view->nodes[n]->id);
             if (node)
@@ -100,8 +112,10 @@ static void place_nodes(const struct reporter *reporter, struct pool_report *poo
             fleet_pool_find_node(pool->pool, placement_node(pool->placement, i)->name);
         struct node_report *node = named ? find_node(reporter, named->id) : NULL;
         pool->places[i] = node ? node - pool->nodes : -1;
-        if (node)
+        if (node) {
             node->share = shares[i];
+            node->on_ring = true;
+        }
     }
     free(shares);
 }
@@ -238,12 +252,20 @@ void reporter_close(struct reporter *reporter)
 
 const struct placement *report_placement(const struct fleet_pool *pool)
 {
-    return pool->route ? pool->route->placement : pool->plan->placement;
+    return pool->route ? pool->route->placement : reshard_placement(pool);
 }
 
 const char *report_state_name(enum node_state state)
 {
-    return state == NODE_UP ? "up" : "down";
+    static const char *const names[] = {
+        [NODE_UP] = "up", [NODE_DOWN] = "down", [NODE_HELD] = "held", [NODE_EJECTED] = "ejected"};
+    return names[state];
+}
+
+const char *report_phase_name(const struct fleet_pool *pool)
+{
+    enum ring_phase phase = pool->reshard.record.head.phase;
+    return phase == RING_STABLE && reshard_is_busy(pool) ? "waiting" : ring_phase_name(phase);
 }
 
 uint64_t report_error_count(const uint64_t errors[CAUSE_COUNT])
@@ -264,9 +286,11 @@ struct latency report_pool_latency(const struct pool_report *pool)
 
 static bool has_node_up(const struct fleet_pool *pool)
 {
-    LIST_EACH (item, &pool->nodes)
-        if (CONTAINER_OF(item, struct fleet_node, link)->state == NODE_UP)
+    LIST_EACH (item, &pool->nodes) {
+        const struct fleet_node *node = CONTAINER_OF(item, struct fleet_node, link);
+        if (node->routed && node->state == NODE_UP)
             return true;
+    }
     return false;
 }
 

@@ -11,6 +11,7 @@
 
 struct node_report {
     const struct fleet_node *node;
+    bool on_ring;
     double share; /* of the keys that match no route, on the ring in force */
     struct node_stats stats;
 
@@ -76,6 +77,10 @@ void reporter_request(struct reporter *reporter, struct report_request *request)
 const struct placement *report_placement(const struct fleet_pool *pool);
 
 const char *report_state_name(enum node_state state);
+
+/* The record's phase, or "waiting" while the file asks for a change that has not begun. */
+const char *report_phase_name(const struct fleet_pool *pool);
+
 uint64_t report_error_count(const uint64_t errors[CAUSE_COUNT]);
 
 /* Every command's times, as one. */

@@ -1,6 +1,7 @@
 #include "admin/status.h"
 
 #include "routing/placement_parts.h"
+#include "routing/way.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -82,6 +83,10 @@ static json_t *describe_node(const struct node_report *report)
     for (size_t i = 0; i < settings->labels.count; i++)
         json_array_append_new(labels, status_string(settings->labels.items[i]));
     json_t *object = describe_health(report->node);
+    if (!report->node->in_file)
+        set(object, "role", json_string(report->node->forgotten ? "forgotten" : "leaving"));
+    else if (!report->on_ring)
+        set(object, "role", json_string("joining"));
     set(object, "labels", labels);
     set(object, "weight", json_real((double)settings->weight / RING_WEIGHT_UNIT));
     set(object, "share", json_real(report->share));
@@ -116,6 +121,53 @@ static json_t *describe_ring(const struct pool_report *pool, enum status_audienc
     return ring;
 }
 
+static json_t *describe_proxies(const struct fleet_pool *pool)
+{
+    const struct peers *peers = &pool->reshard.peers;
+    json_t *proxies = json_array();
+    for (size_t i = 0; i < peers->count; i++) {
+        const struct peer *peer = &peers->items[i];
+        json_t *object = json_object();
+        set(object, "name", status_string(peer->process));
+        set(object, "version", status_string(peer->version));
+        set(object, "fingerprint", status_fingerprint(peer->file));
+        set(object, "self", json_boolean(peer->id == pool->fleet->proxy_id));
+        set(object, "agrees", json_boolean(peer->file == placement_fingerprint(pool->plan->placement)));
+        json_array_append_new(proxies, object);
+    }
+    return proxies;
+}
+
+static json_t *describe_change(const struct fleet_pool *pool)
+{
+    const struct reshard *reshard = &pool->reshard;
+    const struct ring_head *head = &reshard->record.head;
+    json_t *object = json_object();
+    set(object, "phase", json_string(report_phase_name(pool)));
+    set(object, "from", status_fingerprint(head->from));
+    set(object, "to",
+        status_fingerprint(head->phase == RING_STABLE ? placement_fingerprint(pool->plan->placement)
+                                                      : head->to));
+    if (reshard->waiting_for.length > 0)
+        set(object, "waiting_for", status_string(text_string(&reshard->waiting_for)));
+    set(object, "progress", json_real(GREATER(reshard_share_done(reshard), 0)));
+    set(object, "keys_moved", count_of(reshard->progress.moved));
+    set(object, "keys_per_second", json_real(GREATER(reshard_keys_per_second(reshard), 0)));
+    if (reshard_seconds_left(reshard) >= 0)
+        set(object, "seconds_left", json_real(reshard_seconds_left(reshard)));
+    return object;
+}
+
+static json_t *describe_failover(const struct pool_report *pool)
+{
+    json_t *object = json_object();
+    set(object, "ejections", count_of(pool->pool->outages.ejections));
+    set(object, "hints_written", count_of(pool->stats.hints));
+    set(object, "hints_settled", count_of(pool->pool->outages.hints_settled));
+    set(object, "flushes", count_of(pool->pool->outages.flushes));
+    return object;
+}
+
 static json_t *describe_pool(const struct pool_report *pool, enum status_audience audience)
 {
     const struct config_pool *settings = pool->pool->settings;
@@ -136,6 +188,11 @@ static json_t *describe_pool(const struct pool_report *pool, enum status_audienc
     set(object, "hits", count_of(pool->stats.reads - pool->stats.misses));
     set(object, "misses", count_of(pool->stats.misses));
     set(object, "ring", describe_ring(pool, audience));
+    if (settings->mode == MODE_CACHE)
+        set(object, "failover", describe_failover(pool));
+    if (reshard_is_busy(pool->pool))
+        set(object, "change", describe_change(pool->pool));
+    set(object, "proxies", describe_proxies(pool->pool));
     set(object, "nodes", nodes);
     return object;
 }
@@ -175,10 +232,9 @@ json_t *status_of_daemon(const struct report *report, enum status_audience audie
     return object;
 }
 
-static json_t *describe_owner(const struct fleet_pool *pool, const struct placement *placement,
-                              uint32_t number)
+static json_t *describe_owner(const struct fleet_pool *pool, uint32_t number)
 {
-    const char *name = placement_node(placement, number)->name;
+    const char *name = pool->route->nodes[number].settings->name;
     const struct fleet_node *node = fleet_pool_find_node(pool, name);
     return node ? describe_health(node)
                 : json_pack("{s:o,s:s}", "name", status_string(name), "state", "removed");
@@ -186,22 +242,35 @@ static json_t *describe_owner(const struct fleet_pool *pool, const struct placem
 
 json_t *status_of_key(const struct fleet_pool *pool, struct span key)
 {
-    const struct placement *placement = report_placement(pool);
-    uint32_t numbers[OWNERS_EXPLAINED];
-    size_t count = placement_owners(placement, key, numbers, COUNT_OF(numbers));
-    json_t *owners = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(owners, describe_owner(pool, placement, numbers[i]));
-    const struct fleet_node *home = fleet_pool_find_node(pool, placement_node(placement, numbers[0])->name);
-    struct text why = {0};
-    placement_explain(placement, key, &why);
-
     json_t *object = json_object();
     set(object, "pool", status_string(pool->settings->name));
-    set(object, "node", status_string(home && home->state == NODE_UP ? home->name : NULL));
+    const struct pool_route *route = pool->route;
+    if (!route) {
+        set(object, "node", json_null());
+        set(object, "why", json_string("the pool is starting"));
+        return object;
+    }
+    struct way way = way_find(route, key);
+    const struct node_route *serving = &route->nodes[way.node];
+    set(object, "node", status_string(serving->state == NODE_UP ? serving->settings->name : NULL));
+    set(object, "held", json_boolean(way.held));
+    set(object, "stand_in", json_boolean(way.skipped_count > 0));
+    if (way.source != NO_NODE)
+        set(object, "moves_from", describe_owner(pool, way.source));
+
+    struct text why = {0};
+    placement_explain(route->placement, key, &why);
     set(object, "why", status_string(text_string(&why)));
-    set(object, "fingerprint", status_fingerprint(placement_fingerprint(placement)));
-    set(object, "owners", owners);
     text_free(&why);
+    set(object, "fingerprint", status_fingerprint(placement_fingerprint(route->placement)));
+    set(object, "phase", json_string(report_phase_name(pool)));
+
+    uint32_t numbers[MOST_FAILOVER_DEPTH + 1];
+    size_t count =
+        placement_owners(route->placement, key, numbers, GREATER(OWNERS_EXPLAINED, way.skipped_count + 1));
+    json_t *owners = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(owners, describe_owner(pool, numbers[i]));
+    set(object, "owners", owners);
     return object;
 }

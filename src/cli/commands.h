@@ -13,3 +13,4 @@ int cli_import(int argc, char **argv);
 int cli_status(int argc, char **argv);
 int cli_reload(int argc, char **argv);
 int cli_explain(int argc, char **argv);
+int cli_forget(int argc, char **argv);

@@ -13,9 +13,18 @@ static void print_owner(const char *role, const json_t *owner)
 static void print_route(const json_t *route)
 {
     const char *node = online_string(route, "node");
-    online_say("pool %s: %s%s", online_string(route, "pool"), node[0] ? "goes to " : "gets an error", node);
+    const char *pool = online_string(route, "pool");
+    if (json_is_true(json_object_get(route, "held")))
+        online_say("pool %s: waits a moment, while its node or its ring changes", pool);
+    else if (!node[0])
+        online_say("pool %s: gets an error", pool);
+    else
+        online_say("pool %s: goes to %s%s", pool, node,
+                   json_is_true(json_object_get(route, "stand_in")) ? ", which stands in for its owner" : "");
     printf("  why     %s\n", online_string(route, "why")); /* escaped already */
-    online_say("  ring    %s", online_string(route, "fingerprint"));
+    online_say("  ring    %s, %s", online_string(route, "fingerprint"), online_string(route, "phase"));
+    if (json_object_get(route, "moves_from"))
+        print_owner("from", json_object_get(route, "moves_from"));
     const json_t *owners = json_object_get(route, "owners");
     for (size_t i = 0; i < json_array_size(owners); i++)
         print_owner(i == 0 ? "owner" : "next", json_array_get(owners, i));

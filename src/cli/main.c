@@ -52,6 +52,9 @@ static const struct subcommand subcommands[] = {
      "ringway reload fleet.yaml"},
     {"explain", cli_explain, "FILE KEY [--pool NAME] [--json]",
      "Ask the daemon how it routes a key right now, and why", "ringway explain fleet.yaml user:1"},
+    {"forget", cli_forget, "FILE NODE [--pool NAME]",
+     "Give up the keys of a dead node that has left FILE, so that a move can end",
+     "ringway forget fleet.yaml store-03"},
     {"help", show_help, "[COMMAND]", "Show how to use a command", "ringway help serve"},
 };
 

@@ -1,6 +1,8 @@
 #include "cli/commands.h"
 #include "cli/online.h"
 
+#define BAR_WIDTH 30
+
 struct duration_text {
     char string[48];
 };
@@ -43,11 +45,44 @@ static void print_nodes(const json_t *nodes)
         print_cell(node, "name", name_width);
         print_cell(node, "address", address_width);
         print_cell(node, "state", 7);
+        const char *role = online_string(node, "role");
         const char *fault = online_string(node, "fault");
-        online_say("  %6.2f%%  %12.0f  %8.0f%s%s", 100 * online_number(node, "share"),
-                   online_number(node, "requests"), online_number(node, "errors"), fault[0] ? "  " : "",
-                   fault);
+        online_say("  %6.2f%%  %12.0f  %8.0f%s%s%s%s", 100 * online_number(node, "share"),
+                   online_number(node, "requests"), online_number(node, "errors"), role[0] ? "  " : "", role,
+                   fault[0] ? "  " : "", fault);
     }
+}
+
+static void print_proxies(const json_t *proxies)
+{
+    int name_width = column_width(proxies, "name", "PROXY");
+    int version_width = column_width(proxies, "version", "VERSION");
+    printf("\n  %-*s  %-*s  RING IN ITS FILE\n", name_width, "PROXY", version_width, "VERSION");
+    for (size_t i = 0; i < json_array_size(proxies); i++) {
+        const json_t *proxy = json_array_get(proxies, i);
+        print_cell(proxy, "name", name_width);
+        print_cell(proxy, "version", version_width);
+        online_say("  %s%s%s", online_string(proxy, "fingerprint"),
+                   json_is_true(json_object_get(proxy, "self")) ? "  this one" : "",
+                   json_is_true(json_object_get(proxy, "agrees")) ? "" : "  differs");
+    }
+}
+
+static void print_change(const json_t *change)
+{
+    online_say("  %s: ring %s to %s", online_string(change, "phase"), online_string(change, "from"),
+               online_string(change, "to"));
+    if (strcmp(online_string(change, "phase"), "moving") == 0) {
+        printf("  [");
+        offline_print_bar(online_number(change, "progress"), BAR_WIDTH);
+        printf("] %.0f%%, %.0f keys moved, %.0f a second", 100 * online_number(change, "progress"),
+               online_number(change, "keys_moved"), online_number(change, "keys_per_second"));
+        if (json_object_get(change, "seconds_left"))
+            printf(", %s left", format_duration(online_number(change, "seconds_left")).string);
+        putchar('\n');
+    }
+    if (json_object_get(change, "waiting_for"))
+        online_say("  held up by %s", online_string(change, "waiting_for"));
 }
 
 static void print_pool(const json_t *pool)
@@ -61,7 +96,16 @@ static void print_pool(const json_t *pool)
     online_say("  clients %.0f, requests %.0f, errors %.0f, hits %.0f, misses %.0f",
                online_number(pool, "clients"), online_number(pool, "requests"), online_number(pool, "errors"),
                online_number(pool, "hits"), online_number(pool, "misses"));
+    const json_t *failover = json_object_get(pool, "failover");
+    if (failover)
+        online_say("  ejections %.0f, hints written %.0f, hints settled %.0f, flushes %.0f",
+                   online_number(failover, "ejections"), online_number(failover, "hints_written"),
+                   online_number(failover, "hints_settled"), online_number(failover, "flushes"));
+    if (json_object_get(pool, "change"))
+        print_change(json_object_get(pool, "change"));
     print_nodes(json_object_get(pool, "nodes"));
+    if (json_array_size(json_object_get(pool, "proxies")) > 0)
+        print_proxies(json_object_get(pool, "proxies"));
 }
 
 static void print_status(const json_t *status)

@@ -122,6 +122,7 @@ static struct view *change_view(struct pool *pool, struct pool_route *route)
 {
     struct view *previous = pool->view;
     pool->view = view_new(pool, route);
+    pool_stats_enter_ring(&pool->stats, route->config->version, placement_fingerprint(route->placement));
     if (previous && previous->settings != route->settings) {
         LIST_EACH (client, &pool->clients)
             auth_follow_settings(CONTAINER_OF(client, struct client, in_pool));

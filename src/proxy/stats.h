@@ -74,6 +74,15 @@ struct node_stats {
     struct latency latency;
 };
 
+#define RINGS_TALLIED 4
+
+/* The requests answered under one version of the file and one ring. */
+struct ring_tally {
+    char version[256];
+    uint64_t fingerprint; /* 0 for an unused tally */
+    uint64_t requests;
+};
+
 struct pool_stats {
     uint64_t errors[CAUSE_COUNT];
     uint64_t closed[CLOSE_REASON_COUNT];
@@ -85,5 +94,17 @@ struct pool_stats {
     uint64_t keys_moved;
     uint64_t bytes_received;
     uint64_t bytes_sent;
-    struct command_stats *commands; /* by command index, declared ones included */
+    struct command_stats *commands;         /* by command index, declared ones included */
+    struct ring_tally rings[RINGS_TALLIED]; /* the latest first */
+    uint64_t tallied;
 };
+
+/* Returns the tally for a ring, or else gives its name to an unused one or to the last. */
+struct ring_tally *ring_tally_find(struct ring_tally rings[RINGS_TALLIED], const char *version,
+                                   uint64_t fingerprint);
+
+/* Credits rings[0] with the requests since the last call, so that no request pays for the tallies. */
+void pool_stats_tally(struct pool_stats *stats);
+
+/* Later requests count for this ring. */
+void pool_stats_enter_ring(struct pool_stats *stats, const char *version, uint64_t fingerprint);

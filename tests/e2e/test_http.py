@@ -61,7 +61,7 @@ def test_counts_are_exact_across_workers_and_reloads(lab):
 
 def test_metrics_pass_promtool_and_clients_cannot_add_series(lab):
     node = lab.node(password="node-secret")
-    proxy = watched(lab, [node_entry(node, name=HOSTILE)], top={"version": HOSTILE},
+    proxy = watched(lab, [node_entry(node, name=HOSTILE)], top={"version": HOSTILE + "é" * 150},
                     node_password="node-secret")
     client = proxy.client()
     client.pipeline([("GET", "first"), ("NOSUCH",)])

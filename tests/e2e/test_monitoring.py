@@ -24,6 +24,7 @@ def served(module_lab):
     nodes = [node_entry(first, name=MARKUP, labels=[f"</script>{MARKUP}"]), second]
     proxy = watched(module_lab, nodes, top={"version": MARKUP}, mode="cache")
     proxy.client().pipeline([("GET", i) for i in range(25)])
+    wait_until(lambda: Metrics(proxy)("ringway_proxies") == 1)
     return proxy
 
 
@@ -78,4 +79,5 @@ def test_the_page_updates_and_keeps_names_as_text(lab, served):
     assert f"<bdi class=\"\">{html.escape(MARKUP)}</bdi>" in page
     assert html.escape(f"</script>{MARKUP}") in page and f"fleet file {html.escape(MARKUP)}" in page
     assert "<img" not in page
+    assert f"{served.pid}</bdi>" in page and "same ring" in page
     assert re.search(r"Requests/s</dt><dd[^>]*>0<", page), "a rate takes two readings"
