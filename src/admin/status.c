@@ -138,7 +138,7 @@ static json_t *describe_proxies(const struct fleet_pool *pool)
     return proxies;
 }
 
-static json_t *describe_change(const struct fleet_pool *pool)
+static json_t *describe_change(const struct fleet_pool *pool, enum status_audience audience)
 {
     const struct reshard *reshard = &pool->reshard;
     const struct ring_head *head = &reshard->record.head;
@@ -148,7 +148,10 @@ static json_t *describe_change(const struct fleet_pool *pool)
     set(object, "to",
         status_fingerprint(head->phase == RING_STABLE ? placement_fingerprint(pool->plan->placement)
                                                       : head->to));
-    if (reshard->waiting_for.length > 0)
+    /* A stall quotes a node's error, which may name a key. */
+    if (reshard->progress.stall[0] && audience == STATUS_FOR_ANYONE)
+        set(object, "waiting_for", json_string("the sweep, which has stalled; 'ringway status' says why"));
+    else if (reshard->waiting_for.length > 0)
         set(object, "waiting_for", status_string(text_string(&reshard->waiting_for)));
     set(object, "progress", json_real(GREATER(reshard_share_done(reshard), 0)));
     set(object, "keys_moved", count_of(reshard->progress.moved));
@@ -191,7 +194,7 @@ static json_t *describe_pool(const struct pool_report *pool, enum status_audienc
     if (settings->mode == MODE_CACHE)
         set(object, "failover", describe_failover(pool));
     if (reshard_is_busy(pool->pool))
-        set(object, "change", describe_change(pool->pool));
+        set(object, "change", describe_change(pool->pool, audience));
     set(object, "proxies", describe_proxies(pool->pool));
     set(object, "nodes", nodes);
     return object;

@@ -6,7 +6,7 @@
 #include <jansson.h>
 
 enum status_audience {
-    STATUS_FOR_ANYONE, /* over HTTP: has the ring's picture, and nothing quoted from a broken file */
+    STATUS_FOR_ANYONE, /* over HTTP: has the ring's picture, and quotes no broken file and no key */
     STATUS_FOR_OWNER,
 };
 

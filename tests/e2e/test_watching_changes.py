@@ -3,7 +3,7 @@
 import json
 
 from harness import ringway, wait_until
-from harness.admin import Metrics, status, watched
+from harness.admin import Metrics, fetch, status, watched
 
 BRISK = {"interval": "50ms"}
 
@@ -88,3 +88,13 @@ def test_forget_ends_the_wait_for_a_dead_node(lab):
     assert ringway("forget", proxy.path, dead.name).returncode == 0
     wait_until(lambda: "change" not in pool_of(proxy))
     assert proxy.call("SET", key, "v") == b"+OK\r\n"
+
+
+def test_only_the_owner_reads_the_error_behind_a_stall(lab):
+    proxy = watched(lab, 1, health=BRISK)
+    proxy.client().pipeline([("SET", f"secret:{i}", "v") for i in range(100)])
+    proxy.add_node(lab.node(args=["--rename-command", "RESTORE", ""]))
+    assert proxy.reload(settle=False)
+    wait_until(lambda: "says" in change_of(proxy).get("waiting_for", ""))
+    public = fetch(proxy.fleet["admin"], "/status")[1]
+    assert "stalled" in public and "cannot move a key" not in public and "secret" not in public
