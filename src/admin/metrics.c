@@ -19,6 +19,8 @@ static void put_process(struct exposition *out, const struct report *report)
                    fleet->plan->config->limits.clients);
     exposition_put(out, "ringway_buffer_bytes", "Memory that holds requests and replies.",
                    blobs_total_size());
+    exposition_put(out, "ringway_buffer_limit_bytes", "The most memory that may hold them.",
+                   fleet->plan->config->limits.memory);
     exposition_put(out, "process_start_time_seconds", "When the process started.", report->started_at);
     exposition_put(out, "process_cpu_seconds_total", "User and system CPU time.", report->cpu_seconds);
     exposition_put(out, "process_resident_memory_bytes", "Resident memory.", report->resident_bytes);
@@ -72,6 +74,10 @@ static void put_connections(struct exposition *out, const struct pool_report *po
     exposition_put(out, "ringway_received_bytes_total", "Bytes read from clients.",
                    pool->stats.bytes_received);
     exposition_put(out, "ringway_sent_bytes_total", "Bytes written to clients.", pool->stats.bytes_sent);
+    exposition_put(out, "ringway_throttled_total", "Times that a client's input waited for limits.memory.",
+                   pool->stats.throttled);
+    exposition_put(out, "ringway_deferred_reads_total", "Reads sent again because their client was behind.",
+                   pool->stats.deferred);
     exposition_put(out, "ringway_node_connections", "The workers' open connections to nodes.", pool->links);
     exposition_put(out, "ringway_dedicated_connections",
                    "Connections to nodes that are set aside for single clients.", pool->dedicated_links);

@@ -40,6 +40,8 @@ static void add_pool(struct pool_report *sum, const struct pool *pool)
     sum->stats.keys_moved += pool->stats.keys_moved;
     sum->stats.bytes_received += pool->stats.bytes_received;
     sum->stats.bytes_sent += pool->stats.bytes_sent;
+    sum->stats.throttled += pool->stats.throttled;
+    sum->stats.deferred += pool->stats.deferred;
     for (size_t i = 0; i <= command_count(); i++) {
         sum->stats.commands[i].errors += pool->stats.commands[i].errors;
         add_latency(&sum->stats.commands[i].latency, &pool->stats.commands[i].latency);

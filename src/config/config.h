@@ -118,7 +118,7 @@ struct config_pool {
     } commands;
 
     struct {
-        uint32_t connect, request, idle; /* idle 0: never */
+        uint32_t connect, request, login, idle; /* idle 0: never */
     } timeouts;
 
     struct {

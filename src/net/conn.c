@@ -244,6 +244,11 @@ ssize_t conn_write(struct conn *conn, const struct iovec *parts, int count)
     return LIKELY(written >= 0) ? written : classify_errno(conn);
 }
 
+bool conn_is_opening(const struct conn *conn)
+{
+    return conn->phase > PHASE_ENDING && conn->phase != PHASE_OVER;
+}
+
 const char *conn_error(const struct conn *conn)
 {
     if (conn->tls && tls_session_failure(conn->tls)[0])

@@ -68,6 +68,9 @@ void conn_want(struct conn *conn, unsigned events);
 ssize_t conn_read(struct conn *conn, char *into, size_t room);
 ssize_t conn_write(struct conn *conn, const struct iovec *parts, int count);
 
+/* Whether it has yet to connect or to finish its TLS handshake. */
+bool conn_is_opening(const struct conn *conn);
+
 /* Why it failed or broke. Valid until it is closed. */
 const char *conn_error(const struct conn *conn);
 struct address_text conn_peer(const struct conn *conn);

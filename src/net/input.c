@@ -20,7 +20,7 @@ static size_t filled_length(const struct input *input)
     return (size_t)(input->unread.span.data - input->unread.owner->data) + input->unread.span.length;
 }
 
-static void make_room(struct input *input)
+size_t input_growth(const struct input *input)
 {
     size_t length = input->unread.span.length;
     size_t frame = LESSER(input->expected, length * MOST_GROWTH);
@@ -28,21 +28,40 @@ static void make_room(struct input *input)
         size_t room = input->unread.owner->capacity - filled_length(input);
         bool outgrown = frame == input->expected && frame > length + room;
         if (room >= CONN_MIN_READ && !outgrown)
-            return;
+            return 0;
     }
-    move_to_new_blob(input, GREATER(GREATER(frame, length + length / 2) + CONN_MIN_READ, USUAL_CAPACITY));
+    return GREATER(GREATER(frame, length + length / 2) + CONN_MIN_READ, USUAL_CAPACITY);
 }
 
-ssize_t input_read(struct input *input, struct conn *conn, bool *filled)
+static ssize_t read_at_most(struct input *input, struct conn *conn, size_t most, bool *filled)
 {
-    make_room(input);
+    size_t capacity = input_growth(input);
+    if (capacity)
+        move_to_new_blob(input, capacity);
     size_t used = filled_length(input);
-    size_t room = input->unread.owner->capacity - used;
+    size_t room = LESSER(input->unread.owner->capacity - used, most);
     ssize_t count = conn_read(conn, input->unread.owner->data + used, room);
     *filled = count == (ssize_t)room;
     if (count > 0)
         input->unread.span.length += (size_t)count;
     return count;
+}
+
+ssize_t input_read(struct input *input, struct conn *conn, bool *filled)
+{
+    return read_at_most(input, conn, SIZE_MAX, filled);
+}
+
+ssize_t input_read_sparingly(struct input *input, struct conn *conn)
+{
+    size_t missing = GREATER(input->expected, input->unread.span.length) - input->unread.span.length;
+    return read_at_most(input, conn, GREATER(missing, CONN_MIN_READ), &(bool){false});
+}
+
+void input_compact(struct input *input)
+{
+    if (input->unread.owner && input->unread.span.length < input->unread.owner->capacity / 2)
+        move_to_new_blob(input, input->unread.span.length);
 }
 
 void input_settle(struct input *input)

@@ -13,6 +13,13 @@ struct input {
 /* One read. Returns as conn_read does. `filled` tells that the socket may hold more. */
 ssize_t input_read(struct input *input, struct conn *conn, bool *filled);
 
+/* For when memory is short: a read that goes little past the frame at the front, and a buffer cut to fit. */
+ssize_t input_read_sparingly(struct input *input, struct conn *conn);
+void input_compact(struct input *input);
+
+/* The size of the buffer that the next read will allocate, or 0. */
+size_t input_growth(const struct input *input);
+
 /* Takes bytes off the front. They stay valid until the next input_read, input_settle or input_free. */
 static inline struct bytes input_take(struct input *input, size_t length)
 {

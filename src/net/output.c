@@ -65,10 +65,11 @@ static void drop_written(struct output *output, size_t written)
         return;
     }
     output->length -= written;
-    while (written >= output->first->bytes.span.length) {
+    while (output->first && written >= output->first->bytes.span.length) {
         written -= output->first->bytes.span.length;
         drop_first(output);
     }
+    REQUIRE(output->first);
     output->first->bytes.span = span_after(output->first->bytes.span, written);
 }
 

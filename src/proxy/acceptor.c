@@ -95,12 +95,16 @@ static void update_client_limit(struct acceptor *acceptor)
 {
     const struct snapshot *snapshot = acceptor->worker->snapshot;
     size_t reserved = 24 + (size_t)8 * snapshot->workers;
-    for (size_t i = 0; i < snapshot->pool_count; i++)
+    size_t dedicated = 0;
+    for (size_t i = 0; i < snapshot->pool_count; i++) {
         reserved += (size_t)snapshot->pools[i]->node_count * (2 * snapshot->workers + 2);
+        dedicated += snapshot->pools[i]->settings->limits.dedicated_connections;
+    }
 
     struct rlimit descriptors;
     REQUIRE(getrlimit(RLIMIT_NOFILE, &descriptors) == 0);
     size_t allowed = descriptors.rlim_cur;
+    reserved += LESSER(dedicated, allowed / 16);
     allowed -= LESSER(reserved, allowed - allowed / 8);
     acceptor->most_clients = LESSER(snapshot->config->limits.clients, allowed);
 }

@@ -11,11 +11,10 @@
  * flight: so many requests, so many bytes of them, and so many bytes of the replies that it can be expected
  * to get. */
 #define WINDOW_REQUESTS 512
-#define WINDOW_BYTES (4 * MIB)
-#define FIRST_REPLY_SIZE (WINDOW_BYTES / 16)
+#define FIRST_REPLY_SIZE (BUDGET_WINDOW / 16)
 
-/* How far to read ahead of a client's window while it is the nodes that it waits for. */
-#define READ_AHEAD (256 * KIB)
+/* The part of a window to read ahead while it is the nodes that a client waits for. */
+#define READ_AHEAD_SHARE 16
 #define MOST_CORKED_BYTES (32 * KIB)
 
 static const struct request_limits limits_before_auth = {
@@ -25,19 +24,28 @@ static atomic_uint_fast64_t last_client_id;
 
 static bool is_backlogged(const struct client *client)
 {
-    return client->output.length >= WINDOW_BYTES;
+    return client->output.length >= client->worker->budget.window;
 }
 
 static bool may_dispatch(const struct client *client)
 {
+    size_t window = client->worker->budget.window;
     return client->holds == 0 && client->in_flight < WINDOW_REQUESTS &&
-           client->in_flight * client->reply_size < WINDOW_BYTES && client->bytes_in_flight < WINDOW_BYTES &&
+           client->in_flight * client->reply_size < window && client->bytes_in_flight < window &&
            !is_backlogged(client);
 }
 
 static bool has_whole_command(const struct client *client)
 {
     return client->input.unread.span.length > 0 && client->input.unread.span.length >= client->input.expected;
+}
+
+bool client_input_is_full(const struct client *client)
+{
+    size_t most = client->gates & GATE_LOGIN ? limits_before_auth.size
+                                             : client->pool->view->settings->limits.client_input;
+    return client->input.unread.span.length > most && has_whole_command(client) &&
+           (is_backlogged(client) || client->abandon_wait);
 }
 
 static void refuse_input(struct client *client, const char *error)
@@ -64,6 +72,8 @@ static void dispatch_input(struct client *client)
             dispatch_command(client, (struct bytes){framed->frame, in_place ? taken.owner : NULL});
         } else if (status == FRAME_PARTIAL) {
             client->input.expected = GREATER(framed->length, client->input.unread.span.length + 1);
+            if (UNLIKELY(framed->length > client->worker->budget.limit / 4 * 3))
+                refuse_input(client, "ERR the request does not fit in limits.memory");
         } else if (status == FRAME_EMPTY) {
             input_take(&client->input, framed->length);
         } else {
@@ -75,8 +85,14 @@ static void dispatch_input(struct client *client)
 
 static void receive(struct client *client)
 {
+    if (UNLIKELY(client->input.unread.span.length) && !budget_allows_read(client)) {
+        client_schedule(client);
+        return;
+    }
     bool filled = false;
-    ssize_t count = input_read(&client->input, &client->conn, &filled);
+    ssize_t count = LIKELY(client->worker->budget.window == BUDGET_WINDOW)
+                        ? input_read(&client->input, &client->conn, &filled)
+                        : input_read_sparingly(&client->input, &client->conn);
     if (count > 0) {
         client->active_at = client->worker->now;
         client->pool->stats.bytes_received += (size_t)count;
@@ -99,8 +115,19 @@ static void flush(struct client *client)
         client_close(client, CLOSE_BY_CLIENT);
     } else if (written > 0) {
         client->written_at = client->worker->now;
+        client->written += (size_t)written;
         client->pool->stats.bytes_sent += (size_t)written;
     }
+}
+
+void client_flush(struct client *client)
+{
+    if (client->phase == CLIENT_CLOSED)
+        return;
+    uint64_t before = client->written;
+    flush(client);
+    if (client->written != before)
+        client_schedule(client);
 }
 
 static void on_event(struct conn *conn, unsigned events)
@@ -136,22 +163,30 @@ static bool wants_input(const struct client *client)
         return client->phase == CLIENT_DRAINING && is_midway(client);
     /* One that writes everything before it reads anything must be read on, or neither side would move. So
      * must one in an open wait, to see it leave. */
-    return client->input.unread.span.length < READ_AHEAD || !has_whole_command(client) ||
-           is_backlogged(client) || client->abandon_wait;
+    return client->input.unread.span.length < client->worker->budget.window / READ_AHEAD_SHARE ||
+           !has_whole_command(client) ||
+           ((is_backlogged(client) || client->abandon_wait) && !client_input_is_full(client));
 }
 
 static void abandon_wait(struct client *client)
 {
     void (*abandon)(struct request * request) = client->abandon_wait;
-    if (!abandon)
+    if (!abandon || !client->first)
         return;
     client_wait_openly(client->first, NULL);
     abandon(client->first);
 }
 
+static bool may_resume(const struct client *client)
+{
+    const struct request *request = client->first;
+    return request && request->resumable &&
+           (request->deferral == DEFERRAL_NONE || client->phase == CLIENT_CLOSED || !is_backlogged(client));
+}
+
 static void resume_first(struct client *client)
 {
-    while (client->first && client->first->resumable) {
+    while (may_resume(client)) {
         struct request *request = client->first;
         request->resumable = false;
         if (client->phase == CLIENT_CLOSED && !request->committed)
@@ -222,14 +257,15 @@ static void serve(struct client *client)
     if (has_whole_command(client)) {
         if (may_dispatch(client))
             client_schedule(client);
-        else if (client->input.unread.span.length > client->pool->view->settings->limits.client_input &&
-                 wants_input(client))
+        else if (client->abandon_wait && client_input_is_full(client))
             client_close(client, CLOSE_INPUT_LIMIT);
     }
+    if (UNLIKELY(client->holds) && may_resume(client) && client->first->deferral != DEFERRAL_NONE)
+        client_schedule(client);
     if (UNLIKELY(client->phase != CLIENT_OPEN) && client->phase != CLIENT_CLOSED)
         wind_down(client);
     if (client->phase != CLIENT_CLOSED)
-        conn_want(&client->conn, (wants_input(client) ? CONN_READABLE : 0) |
+        conn_want(&client->conn, (wants_input(client) && !client->starved ? CONN_READABLE : 0) |
                                      (client->output.length && !corked ? CONN_WRITABLE : 0));
 }
 
@@ -248,6 +284,19 @@ void clients_uncork(struct worker *worker)
         client->answered_batch = 0;
         client_schedule(client);
     }
+}
+
+struct client *client_after(struct worker *worker, struct client *client)
+{
+    if (client && client->in_pool.next != &client->pool->clients)
+        return CONTAINER_OF(client->in_pool.next, struct client, in_pool);
+    for (struct list *item = client ? client->pool->in_worker.next : worker->pools.next;
+         item != &worker->pools; item = item->next) {
+        struct list *clients = &CONTAINER_OF(item, struct pool, in_worker)->clients;
+        if (!list_is_empty(clients))
+            return CONTAINER_OF(clients->next, struct client, in_pool);
+    }
+    return NULL;
 }
 
 bool client_open(struct pool *pool, int fd)
@@ -292,6 +341,17 @@ void client_close(struct client *client, enum close_reason reason)
     list_remove(&client->in_corked);
     conn_close(&client->conn, on_socket_closed);
     client_schedule(client);
+}
+
+void client_dismiss(struct client *client, enum close_reason reason, const char *error)
+{
+    if (client->phase != CLIENT_CLOSED && !client->first && !client->output.length) {
+        struct text *reply = worker_text(client->worker);
+        resp_put_error(reply, "%s", error);
+        output_append(&client->output, bytes_of(text_span(reply)));
+        flush(client);
+    }
+    client_close(client, reason);
 }
 
 void client_close_after_replies(struct client *client, enum close_reason reason)
@@ -348,6 +408,6 @@ void client_release(struct client *client, struct request *request)
 
 size_t client_buffered(const struct client *client)
 {
-    return client->input.unread.span.length + client->bytes_in_flight + client->output.length +
+    return client->input.unread.span.length + client->bytes_in_flight + client_replies_held(client) +
            transaction_size(client);
 }

@@ -12,6 +12,7 @@ struct client {
     uint32_t in_flight;
     uint32_t holds; /* requests that run alone */
     size_t bytes_in_flight;
+    size_t bytes_waiting;    /* of replies that wait for earlier ones */
     size_t reply_size;       /* a decaying maximum, which sets the window */
     uint64_t routed_by;      /* the generation of the view that its requests took */
     uint64_t answered_batch; /* when the latest answered request was read */
@@ -35,11 +36,23 @@ struct client {
     struct list in_corked;
     uint64_t active_at;
     uint64_t written_at;
+    uint64_t written;
     const struct command *last_command;
 
     bool rejected; /* a command was rejected since this was last cleared */
     bool socket_closed;
     uint8_t close_reason;
+    bool starved;  /* its input waits for room in the budget */
+    bool favoured; /* its input may grow once into the budget's last quarter */
+    enum {
+        TRIAL_NONE,
+        TRIAL_RUNNING,
+        TRIAL_PASSED
+    } trial; /* these five are bounds.c's */
+    uint64_t trial_began_at;
+    uint64_t trial_written;
+    uint64_t unknown_since;
+    uint64_t removed_since;
     void (*abandon_wait)(struct request *request);
     const struct config_user *user; /* in the current view's settings; NULL where none are defined */
     uint64_t id;
@@ -54,12 +67,24 @@ struct client {
     struct conn conn;
 };
 
+struct client *client_after(struct worker *worker, struct client *client);
+
+/* Every client of every pool, closed ones too. */
+#define WORKER_EACH_CLIENT(name, worker)                                                                     \
+    for (struct client * (name) = client_after(worker, NULL); (name); (name) = client_after(worker, name))
+
 /* Takes over the socket. False if that failed. */
 bool client_open(struct pool *pool, int fd);
 
 /* Drops unsent replies and unread commands. Safe to call anywhere: the features hear of it later in the turn.
  */
 void client_close(struct client *client, enum close_reason reason);
+
+/* As client_close, but first sends an error, if no reply is due that it could be taken for. */
+void client_dismiss(struct client *client, enum close_reason reason, const char *error);
+
+/* Writes what the socket will take now. */
+void client_flush(struct client *client);
 
 /* Ignores further input, and closes once the requests so far are answered. */
 void client_close_after_replies(struct client *client, enum close_reason reason);
@@ -78,6 +103,14 @@ static inline const char *client_user_name(const struct client *client)
 {
     return client->user ? client->user->name : "default";
 }
+
+static inline size_t client_replies_held(const struct client *client)
+{
+    return client->output.length + client->bytes_waiting;
+}
+
+/* Whole commands wait, and as many bytes as it is allowed. */
+bool client_input_is_full(const struct client *client);
 
 /* The bytes held for it, in and out. */
 size_t client_buffered(const struct client *client);

@@ -6,12 +6,15 @@
 #include <errno.h>
 
 #define MOST_READS_A_TURN 8
+#define LEAST_SKIPPED MIB
 #define SPARE_LINK_LIFE MILLISECONDS(60000)
 
 void link_end_loan(struct link *link)
 {
-    if (link->borrower && !link_is_listening(link))
+    if (link->borrower && !link_is_listening(link)) {
         link->node->pool->dedicated_links--;
+        allowance_give_back(link->node->pool->allowance);
+    }
     link->borrower = NULL;
 }
 
@@ -114,7 +117,7 @@ static void flush(struct link *link)
             link->progress_at = link->worker->now;
         link->written += (size_t)written;
     }
-    conn_want(&link->conn, CONN_READABLE | (output->length ? CONN_WRITABLE : 0));
+    conn_want(&link->conn, (link->resting ? 0 : CONN_READABLE) | (output->length ? CONN_WRITABLE : 0));
 }
 
 static void take_greeting_reply(struct link *link, struct span value)
@@ -189,6 +192,29 @@ static void take_value(struct link *link, struct bytes value)
     answer_first(link, value);
 }
 
+/* Drops the whole values so far of a reply that memory cannot hold. The link stays in step for the others. */
+static void skip_if_too_large(struct link *link)
+{
+    if (!link->skipping && (!link->first || link->input.unread.span.data[0] == link->push_type ||
+                            budget_has_room(link->worker, input_growth(&link->input))))
+        return;
+    size_t expected = link->input.expected - link->framer.offset;
+    input_take(&link->input, link->framer.offset);
+    link->input.expected = expected;
+    link->framer.offset = 0;
+    link->skipping = true;
+}
+
+static void end_skipping(struct link *link, size_t length)
+{
+    input_take(&link->input, length);
+    link->skipping = false;
+    struct call *call = take_call(link);
+    call->on_reply(call, &(struct reply){.bytes = bytes_of(SPAN("-" BUDGET_REPLY_ERROR "\r\n")),
+                                         .failure = CAUSE_LIMIT,
+                                         .node = link->node});
+}
+
 static void take_values(struct link *link)
 {
     while (link->input.unread.span.length && link->state < LINK_DOOMED) {
@@ -196,9 +222,13 @@ static void take_values(struct link *link)
         enum frame_status status = frame_reply(&link->framer, link->input.unread.span, &length);
         if (status == FRAME_PARTIAL) {
             link->input.expected = length;
+            if (UNLIKELY(link->framer.offset >= LEAST_SKIPPED))
+                skip_if_too_large(link);
             return;
         }
-        if (status == FRAME_COMPLETE)
+        if (UNLIKELY(link->skipping) && status == FRAME_COMPLETE)
+            end_skipping(link, length);
+        else if (status == FRAME_COMPLETE)
             take_value(link, input_take(&link->input, length));
         else
             fail(link, CAUSE_CONNECTION, "it sent something that is not RESP");
@@ -213,6 +243,11 @@ static void receive(struct link *link)
         if (count > 0) {
             link->progress_at = link->worker->now;
             take_values(link);
+            if (UNLIKELY(link->worker->bounds.rest_link)) {
+                link->worker->bounds.rest_link = filled = false;
+                link->resting = true;
+                link_schedule(link);
+            }
         } else if (count != CONN_AGAIN) {
             fail(link, CAUSE_CONNECTION, count == 0 ? "it closed the connection" : conn_error(&link->conn));
         }
@@ -387,6 +422,11 @@ bool links_check_timeouts(struct worker *worker)
     bool timing = false;
     LIST_EACH (item, &worker->links) {
         struct link *link = CONTAINER_OF(item, struct link, in_worker);
+        if (link->resting) {
+            link->resting = worker->bounds.keep_resting;
+            link->progress_at = worker->now;
+            link_schedule(link);
+        }
         /* If it was this thread that stood still, the reply is there. */
         if (link->state != LINK_CONNECTING && is_overdue(link))
             receive(link);

@@ -70,8 +70,10 @@ struct link {
     char push_type; /* the first byte of the values that go to on_push even while calls wait */
     bool has_socket;
     bool dedicated;
-    bool retired; /* it closes once its calls are answered; a borrower with a patient call should end that */
-    bool patient; /* set by a borrower: no request timeout */
+    bool retired;  /* it closes once its calls are answered; a borrower with a patient call should end that */
+    bool patient;  /* set by a borrower: no request timeout */
+    bool resting;  /* not read for now; see bounds_note_flood */
+    bool skipping; /* the front of the reply being read has been dropped */
     uint64_t progress_at;
     struct input input;
     struct reply_framer framer;

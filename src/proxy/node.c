@@ -103,8 +103,13 @@ static struct link *take_spare_link(struct node *node, struct link_kind kind)
 struct link *node_borrow_link(struct node *node, struct link_kind kind, const struct link_borrower *borrower,
                               void *context)
 {
-    if (node->pool->dedicated_links >= node->pool_route->settings->limits.dedicated_connections)
-        return NULL;
+    return pool_reserve_links(node->pool, 1) ? node_borrow_reserved_link(node, kind, borrower, context)
+                                             : NULL;
+}
+
+struct link *node_borrow_reserved_link(struct node *node, struct link_kind kind,
+                                       const struct link_borrower *borrower, void *context)
+{
     struct link *link = take_spare_link(node, kind);
     if (!link)
         link = link_open(node, kind);

@@ -44,6 +44,8 @@ static inline struct link *node_link(struct node *node, struct link_kind kind)
  * node_return_link or link_close, or hears on_lost. */
 struct link *node_borrow_link(struct node *node, struct link_kind kind, const struct link_borrower *borrower,
                               void *context);
+struct link *node_borrow_reserved_link(struct node *node, struct link_kind kind,
+                                       const struct link_borrower *borrower, void *context);
 
 /* Keeps the link for the next borrower. Calls may still wait on it, if they end promptly and leave no state.
  */

@@ -110,6 +110,7 @@ static struct pool *pool_new(struct worker *worker, uint32_t id)
     struct pool *pool = allocate_zeroed(1, sizeof *pool);
     pool->worker = worker;
     pool->id = id;
+    pool->allowance = allowance_open(id);
     pool->stats.commands = allocate_zeroed(command_count() + 1, sizeof *pool->stats.commands);
     list_init(&pool->clients);
     list_init(&pool->lookouts);
@@ -146,6 +147,7 @@ void pool_collect(struct pool *pool)
     list_remove(&pool->in_worker);
     view_release(pool->view);
     text_free(&pool->ring_info);
+    allowance_close(pool->allowance);
     free(pool->stats.commands);
     free(pool);
 }

@@ -7,6 +7,7 @@
  * A snapshot is settled when no older view is left, so nothing may keep a view for an open-ended time. */
 #pragma once
 
+#include "proxy/allowance.h"
 #include "proxy/node.h"
 #include "proxy/worker.h"
 #include "routing/way.h"
@@ -39,7 +40,6 @@ struct pool {
     struct list clients;
     uint32_t open_clients;
     uint32_t blocked_clients;
-    size_t dedicated_links;
     struct hold *hold;
     struct sweep *sweep;
     struct list groups;
@@ -48,6 +48,8 @@ struct pool {
     uint64_t claims_made;
     struct text ring_info; /* the control thread's lines for INFO */
 
+    size_t dedicated_links;      /* this worker's */
+    struct allowance *allowance; /* counts all workers' */
     struct list lookouts;
     struct hub *hub; /* its subscriptions */
 
@@ -87,6 +89,12 @@ const char *view_redis_version(const struct view *view);
 
 /* NULL for a pool that is not in the worker's snapshot. */
 struct pool *pool_find(struct worker *worker, uint32_t id);
+
+/* Claims `count` of limits.dedicated_connections, each for one node_borrow_reserved_link. */
+static inline bool pool_reserve_links(struct pool *pool, size_t count)
+{
+    return allowance_take(pool->allowance, count, pool->view->settings->limits.dedicated_connections);
+}
 
 /* Closes each client once it has its answers. */
 void pool_drain(struct pool *pool, enum close_reason reason);

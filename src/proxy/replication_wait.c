@@ -104,7 +104,10 @@ static void handle_wait(struct request *request, const struct invocation *invoca
     if (!request_run_alone(request))
         return;
     const struct view *view = request->view;
-    if (view->pool->dedicated_links + view->node_count > view->settings->limits.dedicated_connections) {
+    size_t asked = 0;
+    for (uint32_t i = 0; i < view->node_count; i++)
+        asked += is_asked(view, view->nodes[i]);
+    if (!pool_reserve_links(view->pool, asked)) {
         request_fail(request, CAUSE_LIMIT,
                      "ERR too many clients are waiting: see limits.dedicated_connections");
         return;
@@ -114,7 +117,7 @@ static void handle_wait(struct request *request, const struct invocation *invoca
     for (uint32_t i = 0; i < view->node_count; i++) {
         if (!is_asked(view, view->nodes[i]))
             continue;
-        struct link *link = node_borrow_link(view->nodes[i], request->kind, &borrower, gather);
+        struct link *link = node_borrow_reserved_link(view->nodes[i], request->kind, &borrower, gather);
         links_of(gather)[gather->count / 2] = link;
         send_wait(gather, link, invocation);
     }

@@ -1,6 +1,7 @@
 #include "proxy/request.h"
 
 #include "proxy/client.h"
+#include "proxy/deferral.h"
 #include "proxy/slowlog.h"
 
 static void hold_bytes(struct request *request, struct bytes bytes)
@@ -29,6 +30,7 @@ struct request *request_new(struct client *client, const struct command *command
     request->muted = false;
     request->inner = false;
     request->committed = false;
+    request->deferral = DEFERRAL_NONE;
     request->cause = CAUSE_NONE;
     request->passed = 0;
     hold_bytes(request, frame);
@@ -93,6 +95,8 @@ void request_leave_view(struct request *request)
 void request_finish(struct request *request, struct bytes reply)
 {
     struct client *client = request->client;
+    if (UNLIKELY(reply.span.length >= DEFERRAL_LEAST_REPLY || request->alone) && deferral_takes(request))
+        return;
     count(request, reply.span);
     client->bytes_in_flight -= request->bytes.span.length;
     client->reply_size = GREATER(reply.span.length, client->reply_size - client->reply_size / 8);
@@ -107,14 +111,17 @@ void request_finish(struct request *request, struct bytes reply)
 
     if (request == client->first) {
         deliver_first(client, reply);
-        while (client->first && client->first->finished)
+        while (client->first && client->first->finished) {
+            client->bytes_waiting -= client->first->bytes.span.length;
             deliver_first(client, client->first->bytes);
+        }
         client_schedule(client);
     } else {
         struct blob *command = request->bytes.owner;
         hold_bytes(request, reply);
         blob_release(command);
         request->finished = true;
+        client->bytes_waiting += reply.span.length;
     }
     if (view)
         view_release(view);

@@ -10,6 +10,13 @@
 /* Sized so that a request fills the smallest blob. */
 #define REQUEST_INLINE_SIZE 200
 
+/* See deferral.h. */
+enum deferral {
+    DEFERRAL_NONE,
+    DEFERRAL_DUE, /* its reply will be dropped */
+    DEFERRAL_DONE,
+};
+
 struct request {
     struct call call; /* for a request that needs only one */
     struct request *next;
@@ -25,6 +32,7 @@ struct request {
     bool muted;
     bool inner;     /* see request_run_inner */
     bool committed; /* resumed even if its client has closed */
+    uint8_t deferral;
     uint8_t cause;
     uint16_t passed; /* the gates that it need not pass again when resumed */
     char small[REQUEST_INLINE_SIZE];
@@ -76,6 +84,9 @@ PRINTF_LIKE(3) void request_reject(struct request *request, enum error_cause cau
  * all answered. If not, it has parked the request, which is dispatched afresh once they are: so ask before
  * acting. */
 bool request_run_alone(struct request *request);
+
+/* Dispatches nothing more for the client until this request finishes. */
+void request_hold_client(struct request *request);
 
 /* Parking keeps a request's place and holds the client's later commands, but lets go of its view. After
  * request_resume it is dispatched afresh, under the view of that time, once the earlier ones are answered. */

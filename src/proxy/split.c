@@ -38,7 +38,8 @@ static void make_plan(struct plan *plan, size_t most_shares, const struct view *
         plan->shares[node->part - 1].key_count++;
     }
     for (size_t i = 0; i < plan->share_count; i++)
-        plan->shares[i].node->part = 0;
+        plan->shares[i].node->part =
+            0; /* NOLINT(clang-analyzer-core.NullDereference): each share has a node */
 }
 
 static void merge_values(struct gather *gather)
@@ -58,6 +59,11 @@ static void merge_values(struct gather *gather)
             return;
         }
         size += share->values.length;
+    }
+
+    if (UNLIKELY(size >= MIB) && !budget_has_room(request->client->worker, size)) {
+        request_fail(request, CAUSE_LIMIT, BUDGET_REPLY_ERROR);
+        return;
     }
 
     struct pool_stats *stats = &request->client->pool->stats;

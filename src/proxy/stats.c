@@ -27,6 +27,7 @@ const char *close_reason_name(enum close_reason reason)
         [CLOSE_MISSED_MESSAGES] = "missed_messages",
         [CLOSE_IDLE] = "idle",
         [CLOSE_PROTOCOL_ERROR] = "protocol_error",
+        [CLOSE_LOGIN_TIMEOUT] = "login_timeout",
         [CLOSE_CLIENT_LIMIT] = "client_limit",
         [CLOSE_INPUT_LIMIT] = "input_limit",
         [CLOSE_OUTPUT_LIMIT] = "output_limit",

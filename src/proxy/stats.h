@@ -52,6 +52,7 @@ enum close_reason {
     CLOSE_MISSED_MESSAGES,
     CLOSE_IDLE,
     CLOSE_PROTOCOL_ERROR,
+    CLOSE_LOGIN_TIMEOUT,
     CLOSE_CLIENT_LIMIT,
     CLOSE_INPUT_LIMIT,
     CLOSE_OUTPUT_LIMIT,
@@ -97,6 +98,8 @@ struct pool_stats {
     struct command_stats *commands;         /* by command index, declared ones included */
     struct ring_tally rings[RINGS_TALLIED]; /* the latest first */
     uint64_t tallied;
+    uint64_t throttled; /* times that a client's input had to wait for memory */
+    uint64_t deferred;  /* reads sent again because the client was behind */
 };
 
 /* Returns the tally for a ring, or else gives its name to an unused one or to the last. */

@@ -1,12 +1,10 @@
 #include "proxy/worker.h"
 
 #include "proxy/acceptor.h"
-#include "proxy/bounds.h"
 #include "proxy/client.h"
 #include "proxy/feature.h"
 #include "proxy/link.h"
 
-#include <malloc.h>
 #include <pthread.h>
 
 #define TICK_MILLISECONDS 50
@@ -36,17 +34,20 @@ static void on_tick(uv_timer_t *tick)
     struct worker *worker = CONTAINER_OF(tick, struct worker, tick);
     worker_read_clock(worker);
     worker->ticked = true;
-    bool waiting = links_check_timeouts(worker);
-    if (worker->now - worker->swept_at < SWEEP_INTERVAL)
+    bounds_judge_trials(worker);
+    budget_wake_starved(worker);
+    bool waiting = links_check_timeouts(worker) || worker->bounds.trials || worker->budget.starving;
+    /* The slow timer fires only once, and by the loop's coarser clock. */
+    if (worker->now - worker->swept_at < SWEEP_INTERVAL && uv_timer_get_repeat(tick))
         return;
 
     bool quiet = worker->active_at < worker->swept_at;
     worker->swept_at = worker->now;
     bool watching = bounds_sweep(worker);
     give_back_memory(worker);
+    watching |= budget_sweep(worker, quiet && !waiting);
     if (!quiet || waiting)
         return;
-    malloc_trim(0);
     uv_timer_stop(tick);
     if (watching)
         uv_timer_start(tick, on_tick, SWEEP_INTERVAL / MILLISECONDS(1), 0);
@@ -77,7 +78,7 @@ static void on_end_of_turn(uv_prepare_t *prepare)
 {
     struct worker *worker = CONTAINER_OF(prepare, struct worker, end_of_turn);
     keep_timers(worker);
-    bounds_check_memory(worker);
+    budget_check(worker);
     for (int round = 0; round < MOST_ROUNDS && has_work(worker); round++) {
         links_flush(worker);
         clients_serve(worker);
@@ -111,6 +112,7 @@ struct worker *worker_start(struct workers *workers, uint32_t index)
     struct worker *worker = allocate_zeroed(1, sizeof *worker);
     worker->workers = workers;
     worker->index = index;
+    budget_start(&worker->budget);
     worker->started_at = uv_hrtime();
     list_init(&worker->links_to_flush);
     list_init(&worker->clients_to_serve);
@@ -147,6 +149,7 @@ void worker_apply(struct worker *worker, struct snapshot *snapshot, uint64_t gen
     worker_read_clock(worker);
     worker->snapshot = snapshot;
     worker->generation = generation;
+    worker->budget.limit = snapshot->config->limits.memory;
     pools_apply(worker, snapshot->pools, snapshot->pool_count);
     if (worker->acceptor)
         acceptor_apply(worker->acceptor);
@@ -159,10 +162,8 @@ static void on_drain_deadline(uv_timer_t *timer)
 {
     struct worker *worker = CONTAINER_OF(timer, struct worker, drain_deadline);
     worker_read_clock(worker);
-    LIST_EACH (pool, &worker->pools) {
-        LIST_EACH (client, &CONTAINER_OF(pool, struct pool, in_worker)->clients)
-            client_close(CONTAINER_OF(client, struct client, in_pool), CLOSE_SHUTDOWN);
-    }
+    WORKER_EACH_CLIENT (client, worker)
+        client_close(client, CLOSE_SHUTDOWN);
     links_fail_all(worker, "the proxy is stopping");
     /* A request may have answered the failure with another call. */
     uv_timer_start(timer, on_drain_deadline, TICK_MILLISECONDS, 0);

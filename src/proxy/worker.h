@@ -7,6 +7,8 @@
 #include "base/list.h"
 #include "base/mailbox.h"
 #include "proxy/batching.h"
+#include "proxy/bounds.h"
+#include "proxy/budget.h"
 #include "proxy/workers.h"
 #include "resp/frame.h"
 
@@ -18,6 +20,8 @@ struct worker {
     struct list clients_to_serve;
     struct list corked_clients;
     struct batching batching;
+    struct budget budget;
+    struct bounds bounds;
 
     /* Scratch for the command being dispatched. */
     struct framed_request framed;
