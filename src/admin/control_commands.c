@@ -1,5 +1,6 @@
 #include "admin/control.h"
 #include "admin/status.h"
+#include "admin/top.h"
 
 static void on_reloaded(void *call, bool applied, const char *report)
 {
@@ -82,15 +83,31 @@ static void run_forget(struct control_call *call)
     text_free(&error);
 }
 
+static void on_top_report(struct report_request *request, const struct report *report)
+{
+    struct control_call *call = CONTAINER_OF(request, struct control_call, request);
+    if (report)
+        control_answer(call, top_of_daemon(report, call->words[1]));
+    else
+        control_refuse(call, REPORT_MISSING);
+}
+
+/* top [POOL] */
+static void run_top(struct control_call *call)
+{
+    if (refuse_unknown_pool(call, call->words[1]))
+        return;
+    call->request.on_report = on_top_report;
+    reporter_request(call->control->reporter, &call->request);
+}
+
 static const struct {
     const char *name;
     size_t least_arguments, most_arguments;
     void (*run)(struct control_call *call);
 } commands[] = {
-    {"reload", 0, 0, run_reload},
-    {"status", 0, 0, run_status},
-    {"explain", 1, 2, run_explain},
-    {"forget", 1, 2, run_forget},
+    {"reload", 0, 0, run_reload},   {"status", 0, 0, run_status}, {"top", 0, 1, run_top},
+    {"explain", 1, 2, run_explain}, {"forget", 1, 2, run_forget},
 };
 
 void control_run(struct control_call *call)

@@ -28,6 +28,15 @@ static void add_rings(struct ring_tally *sums, struct pool_stats *stats)
         ring_tally_find(sums, ring->version, ring->fingerprint)->requests += ring->requests;
 }
 
+static void add_hot_stats(struct hot_stats *sum, const struct hot_stats *stats)
+{
+    sum->hits += stats->hits;
+    sum->fills += stats->fills;
+    sum->invalidations += stats->invalidations;
+    sum->spills += stats->spills;
+    sum->spill_misses += stats->spill_misses;
+}
+
 static void add_pool(struct pool_report *sum, const struct pool *pool)
 {
     add_counts(sum->stats.errors, pool->stats.errors, CAUSE_COUNT);
@@ -46,6 +55,8 @@ static void add_pool(struct pool_report *sum, const struct pool *pool)
         sum->stats.commands[i].errors += pool->stats.commands[i].errors;
         add_latency(&sum->stats.commands[i].latency, &pool->stats.commands[i].latency);
     }
+    add_hot_stats(&sum->stats.hot, &pool->stats.hot);
+    hot_report_add(&sum->hot, pool);
     sum->clients += pool->open_clients;
     sum->blocked_clients += pool->blocked_clients;
     sum->dedicated_links += pool->dedicated_links;
@@ -139,6 +150,7 @@ static bool bind_to_fleet(struct reporter *reporter)
                 return false;
         }
         place_nodes(reporter, pool);
+        hot_report_finish(&pool->hot);
     }
     return true;
 }
@@ -166,6 +178,7 @@ static void discard_report(struct reporter *reporter)
         free(reporter->report.pools[i].stats.commands);
         free(reporter->report.pools[i].nodes);
         free(reporter->report.pools[i].places);
+        hot_report_free(&reporter->report.pools[i].hot);
     }
     free(reporter->report.pools);
     reporter->report = (struct report){0};

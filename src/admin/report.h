@@ -7,6 +7,7 @@
 
 #include "fleet/fleet.h"
 #include "fleet/pool.h"
+#include "proxy/hot_report.h"
 #include "proxy/stats.h"
 
 struct node_report {
@@ -23,6 +24,7 @@ struct pool_report {
     const struct fleet_pool *pool;
     const struct placement *placement; /* the ring in force */
     struct pool_stats stats;
+    struct hot_report hot;
     uint64_t clients, blocked_clients, links, dedicated_links;
     struct node_report *nodes;
     size_t node_count;

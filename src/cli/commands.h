@@ -11,6 +11,7 @@ int cli_locate(int argc, char **argv);
 int cli_plan(int argc, char **argv);
 int cli_import(int argc, char **argv);
 int cli_status(int argc, char **argv);
+int cli_top(int argc, char **argv);
 int cli_reload(int argc, char **argv);
 int cli_explain(int argc, char **argv);
 int cli_forget(int argc, char **argv);

@@ -47,6 +47,12 @@ static const struct subcommand subcommands[] = {
      "ringway import nutcracker.yml > fleet.yaml"},
     {"status", cli_status, "FILE [--json]", "Show the pools and nodes of the daemon that serves FILE",
      "ringway status fleet.yaml"},
+    {"top", cli_top,
+     "FILE [--pool NAME] [--once] [--json]\n\n"
+     "  --pool NAME  show one pool only\n"
+     "  --once       print one reading and exit, as when the output is not a terminal\n"
+     "  --json       print one reading as JSON",
+     "Watch the daemon's hottest keys, largest values and node loads", "ringway top fleet.yaml"},
     {"reload", cli_reload, "FILE",
      "Have the daemon load FILE again; wait, and print what changed or the error",
      "ringway reload fleet.yaml"},

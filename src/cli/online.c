@@ -25,6 +25,7 @@ bool online_parse(int argc, char **argv, unsigned form, struct online_options *o
     static const struct option known[] = {
         {"pool", required_argument, NULL, ONLINE_POOL},
         {"json", no_argument, NULL, ONLINE_JSON},
+        {"once", no_argument, NULL, ONLINE_ONCE},
         {0},
     };
     *options = (struct online_options){0};
@@ -33,6 +34,7 @@ bool online_parse(int argc, char **argv, unsigned form, struct online_options *o
             return false;
         options->pool = option == ONLINE_POOL ? optarg : options->pool;
         options->json |= option == ONLINE_JSON;
+        options->once |= option == ONLINE_ONCE;
     }
     if (argc - optind != (form & ONLINE_SUBJECT ? 2 : 1))
         return false;

@@ -8,12 +8,14 @@ struct online_options {
     const char *subject; /* the argument after it */
     const char *pool;    /* NULL unless given */
     bool json;
+    bool once;
 };
 
 enum online_form {
     ONLINE_SUBJECT = 1 << 0,
     ONLINE_POOL = 1 << 1,
     ONLINE_JSON = 1 << 2,
+    ONLINE_ONCE = 1 << 3,
 };
 
 /* Reads FILE and whatever `form` adds to it. False for wrong arguments. */

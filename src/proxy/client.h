@@ -63,6 +63,8 @@ struct client {
     struct transaction *transaction;
     struct waiter *waiter;
     struct subscriber *subscriber;
+    uint32_t spilled_reads; /* in flight, and their keys' hot_stripe_bits */
+    uint64_t spilled_stripes;
     struct list in_pool;
     struct conn conn;
 };

@@ -7,6 +7,8 @@ extern const struct feature client_feature;
 extern const struct feature client_search_feature;
 extern const struct feature detour_feature;
 extern const struct feature hold_feature;
+extern const struct feature hot_detect_feature;
+extern const struct feature hot_gate_feature;
 extern const struct feature info_feature;
 extern const struct feature keyspace_feature;
 extern const struct feature publish_feature;
@@ -30,6 +32,8 @@ const struct feature *const features[] = {
     &client_search_feature,
     &detour_feature,
     &hold_feature,
+    &hot_detect_feature,
+    &hot_gate_feature,
     &info_feature,
     &keyspace_feature,
     &publish_feature,

@@ -3,7 +3,7 @@
 #include "proxy/gather.h"
 #include "proxy/hold.h"
 
-static void on_reply(struct call *call, const struct reply *reply)
+void forward_relay(struct call *call, const struct reply *reply)
 {
     struct request *request = CONTAINER_OF(call, struct request, call);
     if (LIKELY(!value_is_error(reply->bytes.span)) || !hold_for_retry(request, reply, false))
@@ -12,7 +12,7 @@ static void on_reply(struct call *call, const struct reply *reply)
 
 void forward_on(struct request *request, struct link *link)
 {
-    request->call.on_reply = on_reply;
+    request->call.on_reply = forward_relay;
     link_send(link, request->bytes, &request->call);
 }
 

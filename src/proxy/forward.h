@@ -19,6 +19,9 @@ static inline struct link *request_link(const struct request *request, struct no
 /* Finishes the request with whatever comes back. */
 void forward_on(struct request *request, struct link *link);
 
+/* What forward_on does with the reply. `call` is the request's own. */
+void forward_relay(struct call *call, const struct reply *reply);
+
 /* True if the keys share a node by rule. Otherwise it has rejected the request with CROSSSLOT. */
 bool require_keys_together(struct request *request, const struct invocation *invocation);
 

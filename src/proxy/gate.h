@@ -11,6 +11,7 @@ enum gate {
     GATE_MULTI = 1 << 3,      /* the client is inside MULTI */
     GATE_DETOUR = 1 << 4,     /* some keys are held, moving or served by stand-ins */
     GATE_STAND_IN = 1 << 5,   /* some node is ejected */
+    GATE_HOT = 1 << 6,        /* the pool keeps copies of hot keys */
 };
 
 /* Returns true to let the request go on. Otherwise the gate has taken it over, as a handler would. */

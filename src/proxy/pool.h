@@ -53,6 +53,11 @@ struct pool {
     struct list lookouts;
     struct hub *hub; /* its subscriptions */
 
+    uint32_t until_sample; /* requests; see hot_detect.h */
+    uint64_t sample_seed;
+    struct sketch *sketch;
+    struct hot_store *hot; /* NULL unless the pool keeps copies of hot keys */
+
     uint64_t slow_after; /* nanoseconds */
     struct list slowlog;
     size_t slowlog_length;

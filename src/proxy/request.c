@@ -2,6 +2,8 @@
 
 #include "proxy/client.h"
 #include "proxy/deferral.h"
+#include "proxy/hot_detect.h"
+#include "proxy/hot_versions.h"
 #include "proxy/slowlog.h"
 
 static void hold_bytes(struct request *request, struct bytes bytes)
@@ -22,6 +24,7 @@ struct request *request_new(struct client *client, const struct command *command
     request->client = client;
     request->command = command;
     request->view = NULL;
+    request->writes = NULL;
     request->started_at = client->worker->now;
     request->kind = client->kind;
     request->finished = false;
@@ -62,6 +65,7 @@ static void count(const struct request *request, struct span reply)
     latency_record(&own->latency, elapsed);
     if (UNLIKELY(elapsed >= request->client->pool->slow_after))
         slowlog_record(request, elapsed);
+    hot_detect(request->client->pool, request, reply);
     if ((command->flags & COMMAND_READS) && (command->flags & COMMAND_ONE_KEY) && !failed) {
         stats->reads++;
         stats->misses += reply.length <= 5 && reply.length && value_is_null(reply);
@@ -97,6 +101,8 @@ void request_finish(struct request *request, struct bytes reply)
     struct client *client = request->client;
     if (UNLIKELY(reply.span.length >= DEFERRAL_LEAST_REPLY || request->alone) && deferral_takes(request))
         return;
+    if (UNLIKELY(request->writes))
+        hot_writes_end(request);
     count(request, reply.span);
     client->bytes_in_flight -= request->bytes.span.length;
     client->reply_size = GREATER(reply.span.length, client->reply_size - client->reply_size / 8);
@@ -207,6 +213,8 @@ void request_hold_client(struct request *request)
 
 void request_park(struct request *request)
 {
+    if (request->writes)
+        hot_writes_end(request);
     request_hold_client(request);
     request_leave_view(request);
 }

@@ -8,7 +8,7 @@
 #include "proxy/pool.h"
 
 /* Sized so that a request fills the smallest blob. */
-#define REQUEST_INLINE_SIZE 200
+#define REQUEST_INLINE_SIZE 192
 
 /* See deferral.h. */
 enum deferral {
@@ -24,6 +24,7 @@ struct request {
     const struct command *command; /* NULL for an unknown one */
     struct view *view;             /* NULL while parked, and after request_leave_view */
     struct bytes bytes;            /* the command; once finished, the reply that waits its turn */
+    struct hot_writes *writes;     /* what it may be changing, in a pool that copies hot keys; else NULL */
     uint64_t started_at;
     struct link_kind kind; /* the client's protocol and database when it was sent */
     bool finished;

@@ -15,7 +15,7 @@ struct plan {
     size_t key_count;
     size_t share_count;
     uint32_t *share_of_key;
-    struct share shares[];
+    struct share shares[]; /* the first has no node: it stands for the values already known */
 };
 
 static size_t plan_size(size_t most_shares, size_t key_count)
@@ -24,20 +24,25 @@ static size_t plan_size(size_t most_shares, size_t key_count)
 }
 
 static void make_plan(struct plan *plan, size_t most_shares, const struct view *view,
-                      const struct invocation *invocation)
+                      const struct invocation *invocation, const bool *is_known)
 {
     *plan = (struct plan){.key_count = invocation->key_count,
+                          .share_count = 1,
                           .share_of_key = (uint32_t *)(void *)(plan->shares + most_shares)};
     for (size_t i = 0; i < invocation->key_count; i++) {
+        if (UNLIKELY(is_known) && is_known[i]) {
+            plan->share_of_key[i] = 0;
+            continue;
+        }
         struct node *node = view_node_for(view, invocation_key(invocation, i));
         if (node->part == 0) {
-            plan->shares[plan->share_count] = (struct share){.node = node};
-            node->part = (uint32_t)++plan->share_count;
+            node->part = (uint32_t)plan->share_count++;
+            plan->shares[node->part] = (struct share){.node = node};
         }
-        plan->share_of_key[i] = node->part - 1;
-        plan->shares[node->part - 1].key_count++;
+        plan->share_of_key[i] = node->part;
+        plan->shares[node->part].key_count++;
     }
-    for (size_t i = 0; i < plan->share_count; i++)
+    for (size_t i = 1; i < plan->share_count; i++)
         plan->shares[i].node->part =
             0; /* NOLINT(clang-analyzer-core.NullDereference): each share has a node */
 }
@@ -48,9 +53,9 @@ static void merge_values(struct gather *gather)
         return;
     struct plan *plan = gather->extra;
     struct request *request = gather->request;
-    size_t size = RESP_HEADER_SIZE;
+    size_t size = RESP_HEADER_SIZE + plan->shares[0].values.length;
     for (size_t i = 0; i < gather->count; i++) {
-        struct share *share = &plan->shares[i];
+        struct share *share = &plan->shares[i + 1];
         share->values = gather->parts[i].reply.bytes.span;
         struct value header = value_next(&share->values);
         if (header.type != '*' || (size_t)header.number != share->key_count) {
@@ -88,6 +93,40 @@ static struct span arguments_frame(const struct span *argv, size_t first, size_t
     return (struct span){start, (size_t)(last->data + last->length + 2 - start)};
 }
 
+static void split(struct request *request, const struct invocation *invocation, const bool *is_known,
+                  struct span known_values, void (*on_done)(struct gather *gather))
+{
+    size_t step = (size_t)request->command->key_step;
+    size_t most = LESSER(invocation->key_count, request->view->node_count);
+    size_t size = plan_size(1 + most, invocation->key_count);
+    struct gather *gather = gather_new(request, most, size + known_values.length, on_done);
+    struct plan *plan = gather->extra;
+    make_plan(plan, 1 + most, request->view, invocation, is_known);
+    plan->shares[0].values = (struct span){
+        memcpy((char *)plan + size, known_values.data, known_values.length), known_values.length};
+    if (UNLIKELY(plan->share_count == 1)) {
+        on_done(gather);
+        blob_release_data(gather);
+        return;
+    }
+
+    struct bytes name = bytes_of(resp_argument_frame(invocation->argv, 0));
+    for (size_t i = 1; i < plan->share_count; i++) {
+        struct share *share = &plan->shares[i];
+        char header[RESP_HEADER_SIZE];
+        size_t length = resp_format_header(header, '*', (int64_t)(1 + share->key_count * step));
+        share->link = request_link(request, share->node);
+        link_write(share->link, bytes_of((struct span){header, length}));
+        link_write(share->link, name);
+    }
+    for (size_t i = 0; i < invocation->key_count; i++)
+        if (LIKELY(plan->share_of_key[i]))
+            output_append(&plan->shares[plan->share_of_key[i]].link->output,
+                          bytes_of(arguments_frame(invocation->argv, invocation->keys[i], step)));
+    for (size_t i = 1; i < plan->share_count; i++)
+        gather_expect(gather, plan->shares[i].link);
+}
+
 void split_by_keys(struct request *request, const struct invocation *invocation)
 {
     size_t step = (size_t)request->command->key_step;
@@ -102,26 +141,14 @@ void split_by_keys(struct request *request, const struct invocation *invocation)
         return;
     }
 
-    size_t most = LESSER(invocation->key_count, request->view->node_count);
-    struct gather *gather = gather_new(request, most, plan_size(most, invocation->key_count),
-                                       returns_values ? merge_values
-                                       : step > 1     ? gather_finish_first
-                                                      : gather_finish_sum);
-    struct plan *plan = gather->extra;
-    make_plan(plan, most, request->view, invocation);
+    split(request, invocation, NULL, SPAN(""),
+          returns_values ? merge_values
+          : step > 1     ? gather_finish_first
+                         : gather_finish_sum);
+}
 
-    struct bytes name = bytes_of(resp_argument_frame(invocation->argv, 0));
-    for (size_t i = 0; i < plan->share_count; i++) {
-        struct share *share = &plan->shares[i];
-        char header[RESP_HEADER_SIZE];
-        size_t length = resp_format_header(header, '*', (int64_t)(1 + share->key_count * step));
-        share->link = request_link(request, share->node);
-        link_write(share->link, bytes_of((struct span){header, length}));
-        link_write(share->link, name);
-    }
-    for (size_t i = 0; i < invocation->key_count; i++)
-        output_append(&plan->shares[plan->share_of_key[i]].link->output,
-                      bytes_of(arguments_frame(invocation->argv, invocation->keys[i], step)));
-    for (size_t i = 0; i < plan->share_count; i++)
-        gather_expect(gather, plan->shares[i].link);
+void split_with_known_values(struct request *request, const struct invocation *invocation,
+                             const bool *is_known, struct span values)
+{
+    split(request, invocation, is_known, values, merge_values);
 }

@@ -4,3 +4,7 @@
 #include "proxy/request.h"
 
 void split_by_keys(struct request *request, const struct invocation *invocation);
+
+/* For an MGET, some of whose values the caller has: `values` holds those, in order. */
+void split_with_known_values(struct request *request, const struct invocation *invocation,
+                             const bool *is_known, struct span values);

@@ -84,6 +84,10 @@ struct ring_tally {
     uint64_t requests;
 };
 
+struct hot_stats {
+    uint64_t hits, fills, invalidations, spills, spill_misses;
+};
+
 struct pool_stats {
     uint64_t errors[CAUSE_COUNT];
     uint64_t closed[CLOSE_REASON_COUNT];
@@ -95,6 +99,7 @@ struct pool_stats {
     uint64_t keys_moved;
     uint64_t bytes_received;
     uint64_t bytes_sent;
+    struct hot_stats hot;
     struct command_stats *commands;         /* by command index, declared ones included */
     struct ring_tally rings[RINGS_TALLIED]; /* the latest first */
     uint64_t tallied;

@@ -1,6 +1,7 @@
 #include "proxy/workers.h"
 
 #include "proxy/dispatch.h"
+#include "proxy/hot_versions.h"
 #include "proxy/worker.h"
 
 #define MOST_WORKERS 1024
@@ -23,6 +24,7 @@ struct workers {
     uint64_t generation;
     uint64_t settled[MOST_WORKERS];
     struct list waiters;
+    uint64_t hot_signature;
 
     atomic_uint visits;
     atomic_bool all_drained;
@@ -87,16 +89,22 @@ static void on_snapshot(struct letter *letter)
     worker_apply(note.workers->members[note.worker], note.snapshot, note.generation);
 }
 
+static void await_settling(struct workers *workers, void (*on_settled)(void *context), void *context)
+{
+    struct settle_waiter *waiter = allocate(sizeof *waiter);
+    *waiter = (struct settle_waiter){
+        .generation = workers->generation, .on_settled = on_settled, .context = context};
+    list_append(&workers->waiters, &waiter->in_workers);
+}
+
 void workers_publish(struct workers *workers, struct snapshot *snapshot, void (*on_settled)(void *context),
                      void *context)
 {
     workers->generation++;
-    if (on_settled) {
-        struct settle_waiter *waiter = allocate(sizeof *waiter);
-        *waiter = (struct settle_waiter){
-            .generation = workers->generation, .on_settled = on_settled, .context = context};
-        list_append(&workers->waiters, &waiter->in_workers);
-    }
+    if (hot_versions_suspend(snapshot, &workers->hot_signature))
+        await_settling(workers, hot_versions_resume, NULL);
+    if (on_settled)
+        await_settling(workers, on_settled, context);
     if (workers->exited)
         return;
 

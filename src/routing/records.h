@@ -10,10 +10,11 @@
 #define HINTS_KEY RESERVED_PREFIX "hints:1"
 #define BEATS_KEY RESERVED_PREFIX "beats:1"
 #define CLAIMS_KEY RESERVED_PREFIX "claims:1"
+#define COPIES_KEY RESERVED_PREFIX "copies:1"
 
 /* Every record key, as spans. The set is fixed, so that one EXISTS tells how many of a node's keys are ours.
  */
-#define RECORD_KEYS SPAN(RING_KEY), SPAN(HINTS_KEY), SPAN(BEATS_KEY), SPAN(CLAIMS_KEY)
+#define RECORD_KEYS SPAN(RING_KEY), SPAN(HINTS_KEY), SPAN(BEATS_KEY), SPAN(CLAIMS_KEY), SPAN(COPIES_KEY)
 
 /* A full node refuses a script's first write if that adds data, but none after one that does not. */
 #define LUA_EVEN_WHEN_FULL "redis.call('DEL','" RESERVED_PREFIX "none') "
