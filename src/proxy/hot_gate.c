@@ -123,8 +123,8 @@ static bool read_one(struct hot_store *store, struct request *request, struct sp
     return true;
 }
 
-/* A key's value is kept as the reply to an MGET of it alone, since GET would fail on another type. No bytes
- * if the store has none. */
+/* A key's value is kept as the reply to an MGET of it alone, since GET would fail on another type. `taken`
+ * counts the bytes found so far. No bytes if the store has none. */
 static struct span find_value(struct hot_store *store, struct request *request, const struct span *key,
                               size_t taken)
 {

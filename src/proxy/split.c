@@ -119,10 +119,11 @@ static void split(struct request *request, const struct invocation *invocation, 
         link_write(share->link, bytes_of((struct span){header, length}));
         link_write(share->link, name);
     }
-    for (size_t i = 0; i < invocation->key_count; i++)
+    for (size_t i = 0; i < invocation->key_count; i++) {
         if (LIKELY(plan->share_of_key[i]))
             output_append(&plan->shares[plan->share_of_key[i]].link->output,
                           bytes_of(arguments_frame(invocation->argv, invocation->keys[i], step)));
+    }
     for (size_t i = 1; i < plan->share_count; i++)
         gather_expect(gather, plan->shares[i].link);
 }
