@@ -124,6 +124,8 @@ static void build_placement(struct pool_plan *pool, const struct plan *previous)
     struct placement *old = pool->predecessor < 0 ? NULL : previous->pools[pool->predecessor].placement;
     if (old && layouts_equal(placement_layout(old), pool->settings->layout))
         pool->placement = placement_retain(old);
+    else if (old)
+        pool->placement = placement_rebuild(old, pool->settings->layout);
     else
         pool->placement = placement_build(pool->settings->layout);
 }

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "ring/ring.h"
 
+#include <stdatomic.h>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -19,6 +21,7 @@ struct ring {
     uint64_t fingerprint;
     void *table; /* the algorithm's own, in one allocation */
     size_t table_size;
+    atomic_uint references;
 };
 
 struct ring_method {

@@ -89,9 +89,9 @@ uint64_t ring_fingerprint_of(const struct ring_spec *spec, const struct ring_mem
     return fingerprint;
 }
 
-struct ring *ring_build(const struct ring_spec *spec, const struct ring_member *members, size_t count)
+static struct ring *build_slots(const struct ring_spec *spec, const struct ring_member *slots, size_t count,
+                                uint64_t fingerprint)
 {
-    struct ring_member *slots = assign_slots(spec, members, &count);
     struct ring *ring = allocate(sizeof *ring);
     *ring = (struct ring){
         .method = method_for(spec, count),
@@ -100,8 +100,9 @@ struct ring *ring_build(const struct ring_spec *spec, const struct ring_member *
         .ids = allocate_zeroed(count, sizeof *ring->ids),
         .weights = allocate_zeroed(count, sizeof *ring->weights),
         .seeds = allocate_zeroed(count, sizeof *ring->seeds),
-        .fingerprint = fingerprint_slots(spec, slots, count),
+        .fingerprint = fingerprint,
     };
+    atomic_init(&ring->references, 1);
     for (size_t slot = 0; slot < count; slot++) {
         ring->ids[slot] = slots[slot].id;
         ring->weights[slot] = slots[slot].weight;
@@ -110,12 +111,43 @@ struct ring *ring_build(const struct ring_spec *spec, const struct ring_member *
     }
     if (ring->method->build)
         ring->method->build(ring, slots);
+    return ring;
+}
+
+static bool has_ids(const struct ring *ring, const struct ring_member *slots, size_t count)
+{
+    bool same = ring->count == count;
+    for (size_t slot = 0; same && slot < count; slot++)
+        same = ring->ids[slot] == slots[slot].id;
+    return same;
+}
+
+struct ring *ring_build_or_share(const struct ring_spec *spec, const struct ring_member *members,
+                                 size_t count, struct ring *const *known, size_t known_count)
+{
+    struct ring_member *slots = assign_slots(spec, members, &count);
+    uint64_t fingerprint = fingerprint_slots(spec, slots, count);
+    struct ring *ring = NULL;
+    for (size_t i = 0; !ring && i < known_count; i++)
+        if (known[i]->fingerprint == fingerprint && has_ids(known[i], slots, count))
+            ring = known[i];
+    if (ring)
+        atomic_fetch_add(&ring->references, 1);
+    else
+        ring = build_slots(spec, slots, count, fingerprint);
     free(slots);
     return ring;
 }
 
+struct ring *ring_build(const struct ring_spec *spec, const struct ring_member *members, size_t count)
+{
+    return ring_build_or_share(spec, members, count, NULL, 0);
+}
+
 void ring_free(struct ring *ring)
 {
+    if (atomic_fetch_sub(&ring->references, 1) > 1)
+        return;
     free(ring->table);
     free(ring->seeds);
     free(ring->weights);

@@ -19,6 +19,10 @@ struct ring_member {
 
 /* Needs distinct names and at least one weight above 0. Keeps no pointer to its arguments. */
 struct ring *ring_build(const struct ring_spec *spec, const struct ring_member *members, size_t count);
+
+/* As ring_build, but shares one of `known` if that gives the same answers. Its last user frees a ring. */
+struct ring *ring_build_or_share(const struct ring_spec *spec, const struct ring_member *members,
+                                 size_t count, struct ring *const *known, size_t known_count);
 void ring_free(struct ring *ring);
 
 /* The bytes that place a key: its hash tag if it has one, else all of it. */

@@ -26,10 +26,11 @@ static uint32_t *number_nodes(struct placement *placement, const struct config_l
 }
 
 /* A rollout that leaves every key on one side is that side's plain layout, in cost and in fingerprint. */
-static void add_rollout(struct placement *placement, const struct config_rollout *settings)
+static void add_rollout(struct placement *placement, const struct config_rollout *settings,
+                        const struct placement *previous)
 {
     uint32_t *numbers = number_nodes(placement, settings->next);
-    placement_table_build(&placement->next, settings->next, numbers);
+    placement_table_build(&placement->next, settings->next, numbers, &previous->next);
     bool scoped = settings->labels.count > 0 || settings->prefixes.count > 0;
     if (settings->basis_points == ROLLOUT_WHOLE && !scoped)
         placement->table = &placement->next;
@@ -41,17 +42,23 @@ static void add_rollout(struct placement *placement, const struct config_rollout
 
 struct placement *placement_build(struct config_layout *layout)
 {
+    static const struct placement nothing;
+    return placement_rebuild(&nothing, layout);
+}
+
+struct placement *placement_rebuild(const struct placement *previous, struct config_layout *layout)
+{
     uint64_t started = uv_hrtime();
     struct placement *placement = allocate_zeroed(1, sizeof *placement);
     atomic_init(&placement->references, 1);
     placement->layout = config_layout_retain(layout);
 
     uint32_t *numbers = number_nodes(placement, layout);
-    placement_table_build(&placement->current, layout, numbers);
+    placement_table_build(&placement->current, layout, numbers, &previous->current);
     free(numbers);
     placement->table = &placement->current;
     if (layout->rollout.next)
-        add_rollout(placement, &layout->rollout);
+        add_rollout(placement, &layout->rollout, previous);
 
     placement->shares = allocate_zeroed(placement->node_count, sizeof *placement->shares);
     if (placement->rollout) {

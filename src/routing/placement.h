@@ -8,6 +8,9 @@ struct placement;
 
 /* Returns one reference and retains the layout. Can take seconds on a large fleet: keep it off every loop. */
 struct placement *placement_build(struct config_layout *layout);
+
+/* The same, but shares with `previous` the rings that stay as they are. */
+struct placement *placement_rebuild(const struct placement *previous, struct config_layout *layout);
 struct placement *placement_retain(struct placement *placement);
 void placement_release(struct placement *placement);
 

@@ -102,8 +102,7 @@ uint64_t rollout_fingerprint(const struct rollout *rollout)
     uint64_t grouping = hash_string(rollout->next->layout->ring.hash_tag);
     for (size_t i = 0; i < rollout->next->layout->route_count; i++) {
         const struct config_route *route = &rollout->next->layout->routes[i];
-        grouping += XXH3_64bits_withSeed(route->prefix.data, route->prefix.length,
-                                         2 * route->together + (route->node != NULL));
+        grouping += placement_prefix_fingerprint(route->prefix, 2 * route->together + (route->node != NULL));
     }
     struct text definition = {0};
     text_printf(&definition, "%" PRIx64 " %" PRIx64 " %u %" PRIx64 " %" PRIx64, rollout->current->fingerprint,

@@ -1,5 +1,6 @@
 #include "routing/placement_table.h"
 
+#include <endian.h>
 #include <xxhash.h>
 
 const struct config_route *placement_table_enclosing(const struct placement_table *table,
@@ -38,7 +39,7 @@ static size_t gather_members(const struct config_layout *layout, const struct co
 }
 
 static const struct ring *ring_for(struct placement_table *table, const struct config_route *subset,
-                                   const uint32_t *numbers)
+                                   const uint32_t *numbers, const struct placement_table *previous)
 {
     const struct config_layout *layout = table->layout;
     struct ring_member *members = allocate_zeroed(layout->node_count, sizeof *members);
@@ -48,7 +49,8 @@ static const struct ring *ring_for(struct placement_table *table, const struct c
     while (index < table->ring_count && ring_fingerprint(table->rings[index]) != fingerprint)
         index++;
     if (index == table->ring_count)
-        table->rings[table->ring_count++] = ring_build(&layout->ring, members, count);
+        table->rings[table->ring_count++] =
+            ring_build_or_share(&layout->ring, members, count, previous->rings, previous->ring_count);
     free(members);
     return table->rings[index];
 }
@@ -68,24 +70,30 @@ static bool written_alike(const struct config_route *a, const struct config_rout
 
 /* Many routes name few subsets, so an earlier rule usually spares the walk over every node. */
 static const struct ring *ring_for_rule(struct placement_table *table, const struct placement_rule *rule,
-                                        const uint32_t *numbers)
+                                        const uint32_t *numbers, const struct placement_table *previous)
 {
     for (const struct placement_rule *earlier = table->rules; earlier < rule; earlier++) {
         if (written_alike(earlier->subset, rule->subset))
             return earlier->ring;
     }
-    return ring_for(table, rule->subset, numbers);
+    return ring_for(table, rule->subset, numbers, previous);
+}
+
+/* Not a seeded hash: for short inputs XXH3 lets a change of seed cancel a change of the last byte. */
+uint64_t placement_prefix_fingerprint(struct span prefix, uint64_t treatment)
+{
+    uint64_t parts[] = {htole64(XXH3_64bits(prefix.data, prefix.length)), htole64(treatment)};
+    return XXH3_64bits(parts, sizeof parts);
 }
 
 static uint64_t rule_fingerprint(const struct placement_rule *rule)
 {
     bool together = rule->route->together && ring_member_count(rule->ring) > 1;
-    return XXH3_64bits_withSeed(rule->route->prefix.data, rule->route->prefix.length,
-                                ring_fingerprint(rule->ring) + together);
+    return placement_prefix_fingerprint(rule->route->prefix, ring_fingerprint(rule->ring) + together);
 }
 
 void placement_table_build(struct placement_table *table, const struct config_layout *layout,
-                           const uint32_t *numbers)
+                           const uint32_t *numbers, const struct placement_table *previous)
 {
     *table = (struct placement_table){
         .layout = layout,
@@ -98,13 +106,13 @@ void placement_table_build(struct placement_table *table, const struct config_la
     table->prefixes = prefixes_build(prefixes, layout->route_count);
     free(prefixes);
 
-    table->unrouted.ring = ring_for(table, NULL, numbers);
+    table->unrouted.ring = ring_for(table, NULL, numbers, previous);
     table->fingerprint = ring_fingerprint(table->unrouted.ring);
     for (size_t i = 0; i < layout->route_count; i++) {
         struct placement_rule *rule = &table->rules[i];
         rule->route = &layout->routes[i];
         rule->subset = subset_route(table, rule->route);
-        rule->ring = ring_for_rule(table, rule, numbers);
+        rule->ring = ring_for_rule(table, rule, numbers, previous);
         table->fingerprint += rule_fingerprint(rule); /* a sum, since the routes' order means nothing */
     }
 }

@@ -28,11 +28,15 @@ struct placement_choice {
     struct span hashed_part;
 };
 
-/* `numbers` gives what look-ups return for each of the layout's nodes. */
+/* `numbers` gives what look-ups return for each of the layout's nodes. Rings that `previous` has
+ * are shared with it; it may be all zeros. */
 void placement_table_build(struct placement_table *table, const struct config_layout *layout,
-                           const uint32_t *numbers);
+                           const uint32_t *numbers, const struct placement_table *previous);
 void placement_table_free(struct placement_table *table);
 size_t placement_table_memory(const struct placement_table *table);
+
+/* A hash of a prefix together with a number that says how its keys are treated. */
+uint64_t placement_prefix_fingerprint(struct span prefix, uint64_t treatment);
 
 /* The longest other route whose prefix starts this one's, or NULL. */
 const struct config_route *placement_table_enclosing(const struct placement_table *table,

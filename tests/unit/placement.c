@@ -271,6 +271,46 @@ static void fingerprints_ignore_what_moves_no_key(void **state)
                    place("nodes: [" FOUR NODE("e", 5, "") NODE("f", 6, "") "], routes: [%s, %s]", eu, bull)));
 }
 
+static void fingerprints_tell_near_routes_apart(void **state)
+{
+    (void)state;
+    uint64_t seen[128];
+    for (size_t i = 0; i < COUNT_OF(seen); i++) {
+        seen[i] = fingerprint_of(place("ring: {arcs: 16}, nodes: [" FOUR
+                                       "], routes: [{prefix: \"q:\\x%zx\", together: %s}]",
+                                       0x40 + i / 2, i % 2 ? "true" : "false"));
+        for (size_t j = 0; j < i; j++)
+            assert_int_not_equal(seen[i], seen[j]);
+    }
+}
+
+static void a_rebuild_shares_the_rings_that_stay(void **state)
+{
+    (void)state;
+#define REST NODE("b", 2, EU) NODE("c", 3, "")
+    static const struct {
+        const char *nodes;
+        bool whole_shared, subset_shared;
+    } changes[] = {
+        {NODE("a", 9, EU) REST, true, true},
+        {NODE("a", 1, EU) REST NODE("d", 4, ""), false, true},
+        {NODE("a", 1, EU ", weight: 2") REST, false, false},
+        {REST NODE("a", 1, EU), false, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        struct placement *old = place("nodes: [" NODE("a", 1, EU) REST "], routes: [{prefix: 'eu:'" EU "}]");
+        struct placement *fresh = place("nodes: [%s], routes: [{prefix: 'eu:'" EU "}]", changes[i].nodes);
+        struct placement *rebuilt = placement_rebuild(old, placement_layout(fresh));
+        assert_int_equal(rebuilt->current.rings[0] == old->current.rings[0], changes[i].whole_shared);
+        assert_int_equal(rebuilt->current.rings[1] == old->current.rings[1], changes[i].subset_shared);
+        placement_release(old);
+        for (unsigned j = 0; j < 200; j++)
+            assert_string_equal(owners_of(rebuilt, tricky_key(j)).letters,
+                                owners_of(fresh, tricky_key(j)).letters);
+        assert_int_equal(fingerprint_of(rebuilt), fingerprint_of(fresh));
+    }
+}
+
 /* These may never change: proxies of different versions compare them, and must agree on each key's side. */
 static void routes_and_rollouts_are_pinned(void **state)
 {
@@ -281,8 +321,8 @@ static void routes_and_rollouts_are_pinned(void **state)
     for (unsigned i = 0; i < 60; i++)
         owners[i] = owner_of(placement, i < 30 ? tricky_key(i) : numbered_key("user:", i));
     assert_string_equal(owners, "dbabbbfbccaaababfbcceeabebdbccaabcccdbbdaddacadacfcdcbdecbba");
-    assert_int_equal(placement->current.fingerprint, 0xF2E3E6C24132743D);
-    assert_int_equal(fingerprint_of(placement), 0x6E4A06CAF0E1D349);
+    assert_int_equal(placement->current.fingerprint, 0x9C20C31F3EA5DD72);
+    assert_int_equal(fingerprint_of(placement), 0xC4660E62F6069AF7);
 }
 
 static void a_thousand_routes_share_their_rings(void **state)
@@ -310,6 +350,8 @@ int main(void)
         cmocka_unit_test(raising_the_percentage_moves_only_further_keys),
         cmocka_unit_test(a_scope_confines_a_rollout),
         cmocka_unit_test(fingerprints_ignore_what_moves_no_key),
+        cmocka_unit_test(fingerprints_tell_near_routes_apart),
+        cmocka_unit_test(a_rebuild_shares_the_rings_that_stay),
         cmocka_unit_test(routes_and_rollouts_are_pinned),
         cmocka_unit_test(a_thousand_routes_share_their_rings),
     };
