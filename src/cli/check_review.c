@@ -132,6 +132,9 @@ static void review_nesting(const struct review *review, const struct placement_t
     for (size_t i = 0; i < table->layout->route_count; i++) {
         const struct placement_rule *rule = &table->rules[i];
         const struct config_route *outer = placement_table_enclosing(table, rule->route);
+        if (!outer && !rule->subset && !rule->route->together)
+            warn(review, "route \"%s\" does nothing; give it labels, a node or together",
+                 rule->route->prefix.data);
         if (outer && outer->together)
             warn(review,
                  "route \"%s\" takes its keys out of the together route \"%s\", so one command cannot "

@@ -1,4 +1,5 @@
 #include "config/reader.h"
+#include "config/sharing.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -83,6 +84,24 @@ static bool read_own_sockets(struct reader *reader, const struct yaml_value *roo
                    : reader_add_listener(reader, control, &address);
 }
 
+static bool check_sharing(struct reader *reader, const struct yaml_value *pools, const struct config *config)
+{
+    struct trespass found;
+    if (!sharing_find_trespass(config->pools, config->pool_count, &found))
+        return true;
+    const struct yaml_value *written = pools->entries[found.pool - config->pools].value;
+    if (found.layout != found.pool->layout)
+        written = yaml_get(written, "rollout");
+    bool cache = found.pool->mode == MODE_CACHE;
+    return READER_FAIL(
+        reader, yaml_item(yaml_get(written, "nodes"), (size_t)(found.node - found.layout->nodes)),
+        "node \"%s\" also holds the keys of the store \"%s\", which pool \"%s\" would %s; give \"%s\" other "
+        "servers%s a \"database\" of its own above 0%s",
+        found.node->name, found.store->name, found.pool->name,
+        cache ? "flush with its own after some outages" : "carry off with its own when its ring changes",
+        found.pool->name, cache ? " or" : ",", cache ? "" : ", or \"resharding: false\"");
+}
+
 static bool read_config(struct reader *reader, struct config *config)
 {
     const struct yaml_value *root = reader->document.root;
@@ -105,7 +124,7 @@ static bool read_config(struct reader *reader, struct config *config)
     for (size_t i = 0; i < pools->count; i++)
         if (!reader_layout(reader, pools->entries[i].value, &config->pools[i].layout))
             return false;
-    return true;
+    return check_sharing(reader, pools, config);
 }
 
 /* Symbolic links stay as written: a ConfigMap's targets change with each update. */

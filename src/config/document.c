@@ -242,11 +242,14 @@ static void report_syntax(const struct document *document, const yaml_parser_t *
         document_report(document, &at, "remove the Markdown code fence");
     } else if (strstr(parser->problem, "cannot start any token")) {
         document_report(document, &at, "text that starts with '@', '%%' or '`' needs quotes");
+    } else if (strstr(parser->problem, "unexpected ':'")) {
+        document_report(document, &at, "text that ends with ':' needs quotes");
     } else if (parser->context) {
         document_report(document, &at, "%s, %s that starts on line %zu", parser->problem, parser->context,
                         parser->context_mark.line + 1);
     } else {
-        document_report(document, &at, "%s; check the indentation, and quote text that holds \": \"",
+        document_report(document, &at,
+                        "%s; check the indentation, and quote text that holds \": \" or ends with ':'",
                         parser->problem);
     }
 }

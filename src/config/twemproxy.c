@@ -2,6 +2,8 @@
 
 #include "config/quantity.h"
 #include "config/reader.h"
+#include "config/sharing.h"
+#include "ring/twemproxy_hash.h"
 
 #define MEMCACHED_PORT "11211"
 #define DISTRIBUTION_RANDOM 2
@@ -51,6 +53,7 @@ struct draft {
     struct reader *reader;
     const struct yaml_entry *written;
     struct old_pool old;
+    const char *neighbour; /* a store on the same servers, whose keys this pool must leave alone */
     struct text yaml;
     struct text notes;
 };
@@ -126,8 +129,16 @@ static bool put_listener(struct draft *draft)
 static void put_behaviour(struct draft *draft)
 {
     const struct old_pool *old = &draft->old;
-    text_printf(&draft->yaml, "    mode: %s\n", old->auto_eject_hosts ? "cache" : "store");
-    if (old->auto_eject_hosts) {
+    bool cache = old->auto_eject_hosts && !draft->neighbour;
+    text_printf(&draft->yaml, "    mode: %s\n", cache ? "cache" : "store");
+    if (draft->neighbour) {
+        text_printf(&draft->yaml, "    resharding: false\n");
+        remark(draft, &draft->notes,
+               "it shares a server with pool \"%s\", whose keys it must not move or flush, so resharding is "
+               "off%s",
+               draft->neighbour, old->auto_eject_hosts ? " and auto_eject_hosts is left out" : "");
+    }
+    if (cache) {
         text_printf(&draft->yaml, "    health: {failures: %u, max_backoff: %ums}\n",
                     GREATER(old->server_failure_limit, 1), GREATER(old->server_retry_timeout, 1));
         remark(
@@ -168,9 +179,7 @@ static bool put_ring(struct draft *draft, bool unsigned_bytes)
         yaml_put_text(&draft->yaml, span_of(old->hash_tag));
     }
     text_printf(&draft->yaml, "%s}\n", unsigned_bytes ? ", unsigned_bytes: true" : "");
-    bool reads_chars = old->hash <= TWEMPROXY_FNV1_32 || old->hash == TWEMPROXY_ONE_AT_A_TIME ||
-                       old->hash == TWEMPROXY_HSIEH;
-    if (reads_chars && !unsigned_bytes)
+    if (twemproxy_hash_widens_bytes((enum twemproxy_hash)old->hash) && !unsigned_bytes)
         remark(draft, &draft->notes,
                "non-ASCII keys are placed as on x86; if twemproxy ran on ARM Linux, import with "
                "--unsigned-bytes");
@@ -231,7 +240,7 @@ static const char *without_position(const char *message)
 }
 
 /* The loader decides what can be carried over, so that no rule stands twice. */
-static void keep_if_valid(struct draft *draft, struct conversion *result)
+static struct config *keep_if_valid(struct draft *draft, struct conversion *result)
 {
     struct text problem = {0};
     struct config *config = config_parse("/", text_span(&draft->yaml), &problem);
@@ -244,14 +253,20 @@ static void keep_if_valid(struct draft *draft, struct conversion *result)
     } else {
         remark(draft, &result->skipped, "%s", without_position(text_string(&problem)));
     }
-    config_release(config);
     text_free(&problem);
+    return config;
 }
 
+/* What one pass over the pools leaves for the next. */
+struct outcome {
+    struct config *alone; /* the pool as a file of its own; NULL if it is not imported */
+    const char *neighbour;
+};
+
 static bool convert_pool(struct reader *reader, const struct yaml_entry *written, bool unsigned_bytes,
-                         struct conversion *result)
+                         struct outcome *outcome, struct conversion *result)
 {
-    struct draft draft = {.reader = reader, .written = written};
+    struct draft draft = {.reader = reader, .written = written, .neighbour = outcome->neighbour};
     bool ok = reader_section(reader, "a twemproxy pool", old_settings, written->value, &draft.old);
     if (ok && !draft.old.redis)
         remark(&draft, &result->skipped, "it speaks memcached, since it has no \"redis: true\"");
@@ -259,11 +274,39 @@ static bool convert_pool(struct reader *reader, const struct yaml_entry *written
         remark(&draft, &result->skipped, "\"distribution: random\" gives a key no home to find it in");
     else if (ok)
         ok = put_pool(&draft, unsigned_bytes);
-    if (ok && draft.yaml.length)
-        keep_if_valid(&draft, result);
+    config_release(outcome->alone);
+    outcome->alone = ok && draft.yaml.length ? keep_if_valid(&draft, result) : NULL;
     text_free(&draft.yaml);
     text_free(&draft.notes);
     return ok;
+}
+
+/* Gives a neighbour to each pool that could harm one. True if there is any. */
+static bool find_neighbours(struct arena *arena, struct outcome *outcomes, size_t count)
+{
+    struct config_pool *pools = arena_allocate(arena, count, sizeof(*pools));
+    for (size_t i = 0; i < count; i++)
+        if (outcomes[i].alone)
+            pools[i] = outcomes[i].alone->pools[0];
+    bool any = false;
+    for (struct trespass found; sharing_find_trespass(pools, count, &found); any = true) {
+        size_t index = (size_t)(found.pool - pools);
+        outcomes[index].neighbour = arena_copy(arena, span_of(found.store->name));
+        pools[index].mode = MODE_STORE;
+        pools[index].resharding.enabled = false;
+    }
+    return any;
+}
+
+static bool convert_each(struct reader *reader, bool unsigned_bytes, struct outcome *outcomes,
+                         struct conversion *result)
+{
+    const struct yaml_value *root = reader->document.root;
+    conversion_free(result);
+    for (size_t i = 0; i < root->count; i++)
+        if (!convert_pool(reader, &root->entries[i], unsigned_bytes, &outcomes[i], result))
+            return false;
+    return true;
 }
 
 static bool convert_pools(struct reader *reader, bool unsigned_bytes, struct conversion *result)
@@ -273,11 +316,16 @@ static bool convert_pools(struct reader *reader, bool unsigned_bytes, struct con
         return READER_FAIL(reader, root, "expected each pool's name, with its settings indented below");
     if (yaml_get(root, "pools") && !yaml_get(yaml_get(root, "pools"), "servers"))
         return READER_FAIL(reader, root, "this is a fleet file already");
+    if (root->count > SCHEMA_MOST_POOLS)
+        return READER_FAIL(reader, root, "more than %d pools", SCHEMA_MOST_POOLS);
+    struct outcome *outcomes = arena_allocate(reader->arena, root->count, sizeof(*outcomes));
+    bool converted = convert_each(reader, unsigned_bytes, outcomes, result);
+    if (converted && find_neighbours(reader->arena, outcomes, root->count))
+        converted = convert_each(reader, unsigned_bytes, outcomes, result);
     for (size_t i = 0; i < root->count; i++)
-        if (!convert_pool(reader, &root->entries[i], unsigned_bytes, result))
-            return false;
-    if (result->fleet.length == 0)
-        return true;
+        config_release(outcomes[i].alone);
+    if (!converted || result->fleet.length == 0)
+        return converted;
 
     struct text problem = {0};
     struct config *config = config_parse("/", text_span(&result->fleet), &problem);

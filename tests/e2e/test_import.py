@@ -132,6 +132,19 @@ def test_pools_that_cannot_be_carried_over_are_named(lab):
         assert pool in line and cause in line and f"not imported: {line}\n" in notes
 
 
+def test_pools_that_share_a_server_leave_each_other_alone(lab):
+    def pool(port, server, **settings):
+        return old_pool(listen=f"127.0.0.1:{port}", servers=[f"{server}:1:1"], **settings)
+    fleet, notes = imported(lab, {
+        "orders": pool(1, "h", redis_db=1), "pages": pool(2, "h", auto_eject_hosts=True),
+        "apart": pool(3, "h", auto_eject_hosts=True, redis_db=2),
+        "alone": pool(4, "i", auto_eject_hosts=True)})
+    assert {name: (each["mode"], each.get("resharding", True)) for name, each in fleet["pools"].items()} == {
+        "orders": ("store", True), "pages": ("store", False), "apart": ("cache", True),
+        "alone": ("cache", True)}
+    assert '"pages": it shares a server with pool "orders"' in notes and notes.count("shares a server") == 1
+
+
 def test_crc32_with_ketama_is_kept_with_a_warning(lab):
     fleet, notes = imported(lab, {"a": old_pool(hash="crc32")})
     assert fleet["pools"]["a"]["ring"]["hash"] == "crc32"

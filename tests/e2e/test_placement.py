@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import http.client
+import itertools
 import json
 import math
 import re
@@ -13,8 +14,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import ringway
+from harness import node_entry, ringway, wait_until
 from harness.addresses import accepts_connections
+from harness.load import Load
 
 
 def nodes(count, each=lambda number: {}):
@@ -142,7 +144,8 @@ def test_locate_as_json_and_with_reasons(lab):
 
 def test_pools_are_chosen_by_name(lab):
     def pools(**sizes):
-        return lab.fleet_file({"pools": {name: {"listen": f"127.0.0.1:{6380 + i}", "nodes": nodes(size)}
+        return lab.fleet_file({"pools": {name: {"listen": f"127.0.0.1:{6380 + i}", "nodes": nodes(size),
+                                                "resharding": False}
                                          for i, (name, size) in enumerate(sizes.items())}})
     old, new = pools(a=1, b=2, gone=1), pools(a=1, b=3, fresh=1)
     assert output("locate", old, "--pool", "a", "key") == "key\tcache-01\n"
@@ -204,6 +207,7 @@ def test_the_setting_that_check_advises_cures_an_overload(lab, count, ring):
     ({"ring": {"algorithm": "twemproxy", "hash": "crc32"}}, "crc32"),
     ({"routes": [{"prefix": "q:", "together": True}, {"prefix": "q:x", "node": "cache-01"}]},
      "out of the together"),
+    ({"routes": [{"prefix": "eu:"}]}, "does nothing"),
     ({"rollout": {"percent": "5%"}}, "moves nothing"),
     ({"rollout": {"percent": "5%", "labels": ["new"], "nodes": nodes(4, lambda i: {"labels": ["new"]})}},
      "both"),
@@ -273,3 +277,48 @@ def test_two_thousand_nodes_in_thirty_two_subsets(lab):
     (pool,) = report("plan", old, new)["pools"]
     assert [each["prefix"] for each in pool["prefixes"] if each["moved"]] == ["s1:"]
     assert {flow["to"] for flow in pool["flows"]} == {"cache-2049"}
+
+
+@pytest.mark.release_only
+def test_two_thousand_nodes_reload_under_traffic(lab):
+    """Each name reaches one of four servers through a symbolic link of its own."""
+    servers = lab.nodes(4, unix=True)
+
+    def entry(number, folder="a"):
+        link = lab.path(f"{folder}{number}")
+        link.symlink_to(servers[number % 4].address)
+        return {"name": f"n{number}", "address": str(link), "labels": [f"l{number % 32}"]}
+    proxy = lab.proxy([entry(i) for i in range(2048)], resharding=False,
+                      health={"timeout": "30s", "interval": "2s"},
+                      timeouts={"connect": "30s", "request": "30s"},
+                      routes=[{"prefix": f"s{i}:", "labels": [f"l{i}"]} for i in range(32)])
+    keys = [f"s{i % 32}:{i}" for i in range(128)]
+    client = proxy.client()
+    rounds = itertools.count(1)
+
+    def count_up():
+        assert set(client.pipeline([("INCR", key) for key in keys])) == {b":%d\r\n" % next(rounds)}
+    with Load(count_up) as load:
+        for number in (2048, 7):  # a node more in one subset, then a new address
+            load.wait_rounds(2)
+            proxy.pool["nodes"][number:number + 1] = [entry(number, "b")]
+            assert proxy.reload()
+        load.wait_rounds(2)
+    for number, server in enumerate(servers):
+        assert server.value("EXISTS", *keys[number::4]) == server.value("EXISTS", *keys) == 32
+
+
+def test_a_subset_fails_over_within_itself(lab):
+    first, second, outsider = lab.nodes(3)
+    proxy = lab.proxy([node_entry(first, labels=["eu"]), node_entry(second, labels=["eu"]), outsider],
+                      mode="cache", health={"interval": "20ms"}, failover={"max_ejected": "100%"},
+                      routes=[{"prefix": "eu:", "labels": ["eu"]}])
+    keys = proxy.keys_on(first, 20, "eu:")
+    client = proxy.client()
+    first.kill()
+    wait_until(lambda: set(client.pipeline([("SET", key, 1) for key in keys])) == {b"+OK\r\n"}, "failover")
+    assert second.value("EXISTS", *keys) == 20
+    second.kill()
+    proxy.wait_event("node_down", second.name)
+    assert all(reply.startswith(b"-") for reply in client.pipeline([("SET", key, 2) for key in keys]))
+    assert outsider.value("EXISTS", *keys) == 0

@@ -124,7 +124,7 @@ def test_a_publish_in_a_transaction_counts_every_subscriber(proxy):
 @pytest.mark.threaded
 def test_a_pool_can_be_removed_while_a_frozen_node_owes_confirmations(lab):
     nodes = lab.nodes(2)
-    pools = {"main": lab.pool(nodes), "other": lab.pool(nodes[:1], resharding={"enabled": False})}
+    pools = {"main": lab.pool(nodes, resharding=False), "other": lab.pool(nodes[:1], resharding=False)}
     proxy = lab.serve({**TWO_WORKERS, "pools": pools})
     address = pools["other"]["listen"]
     listener = subscribed(proxy, "*", command="PSUBSCRIBE", address=address)

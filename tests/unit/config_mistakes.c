@@ -23,6 +23,8 @@ static const char *const mistakes[][2] = {
     {POOL "routes: [{prefix: \u201ceu\u201d}]", "5:23: this text holds a curly quote"},
     {POOL "mode: {{ mode }}", "template"},
     {POOL "routes: [a", "that starts on line 5"},
+    {POOL "routes: [{prefix: eu:, labels: eu}]", "text that ends with ':' needs quotes"},
+    {POOL "routes:\n    - prefix: eu:", "or ends with ':'"},
     {POOL "<<: text", "merges a mapping"},
     {"x-a: &a [*a]", "1:10: this alias names no anchor"},
 
@@ -201,11 +203,51 @@ static void only_distinct_subsets_count_towards_ring_memory(void **state)
     }
 }
 
+static void no_pool_may_flush_or_move_the_keys_of_a_store(void **state)
+{
+    (void)state;
+#define ON(address) "nodes: [{name: n, address: '" address "'}]"
+#define WATCHED(group) "nodes: [{name: n, sentinel: {group: " group ", addresses: 'h:1'}}]"
+#define CACHE "mode: cache, "
+#define FIXED "resharding: false, "
+    static const char *const cases[][3] = {
+        {ON("h:1"), CACHE ON("H:1"),
+         "3:54: node \"n\" also holds the keys of the store \"a\", which pool \"b\" would flush"},
+        {CACHE ON("localhost:1"), ON("127.0.0.1:1"), "pool \"a\" would flush"},
+        {"database: 1, " ON("h:1"), CACHE FIXED ON("h:1"), "would flush"},
+        {"database: 1, " ON("h:1"), CACHE "database: 1, " ON("h:1"), "would flush"},
+        {ON("h:1"), CACHE ON("h:2") ", rollout: {percent: 0, nodes: [{name: m, address: 'h:1'}]}",
+         "node \"m\""},
+        {WATCHED("g"), CACHE WATCHED("g"), "would flush"},
+        {ON("h:1"), CACHE "nodes: [{name: n, address: 'h:2', replicas: 'h:1'}]", "would flush"},
+        {FIXED ON("h:1"), ON("h:1"), "pool \"b\" would carry off"},
+        {ON("h:1"), "database: 1, " ON("h:1"), "pool \"a\" would carry off"},
+        {ON("h:1"), CACHE "database: 1, " ON("h:1"), NULL},
+        {"database: 2, " ON("h:1"), "database: 1, " ON("h:1"), NULL},
+        {FIXED ON("h:1"), FIXED ON("h:1"), NULL},
+        {CACHE ON("h:1"), CACHE ON("h:1"), NULL},
+        {WATCHED("g"), CACHE WATCHED("other"), NULL},
+        {ON("h:1"), CACHE ON("h:2"), NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct text file = {0};
+        text_printf(&file,
+                    "pools:\n  a: {listen: '127.0.0.1:6380', %s}\n  b: {listen: '127.0.0.1:6381', %s}\n",
+                    cases[i][0], cases[i][1]);
+        if (cases[i][2])
+            fleet_text_expect_error(file.data, cases[i][2]);
+        else
+            config_release(fleet_text_load(file.data));
+        text_free(&file);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_mistake_is_named),
         cmocka_unit_test(no_message_quotes_a_secret),
+        cmocka_unit_test(no_pool_may_flush_or_move_the_keys_of_a_store),
         cmocka_unit_test(outsized_files_are_refused),
         cmocka_unit_test(only_distinct_subsets_count_towards_ring_memory),
     };
