@@ -185,7 +185,7 @@ def test_an_oversized_request_names_its_limit(lab, command, limit):
 def test_clients_that_never_log_in_or_shake_hands_are_closed(lab):
     authority = Authority(lab, "authority")
     nodes, timeouts = lab.nodes(1), {"login": "500ms"}
-    secure = lab.pool(nodes, tls=authority.issue("proxy"), timeouts=timeouts)
+    secure = lab.pool(1, tls=authority.issue("proxy"), timeouts=timeouts)
     proxy = lab.serve({"pools": {"plain": lab.pool(nodes, password="secret", timeouts=timeouts),
                                  "secure": secure}})
     members = [proxy.client(password="secret"), lab.client(secure["listen"], tls=authority.client_context())]
@@ -211,7 +211,7 @@ def test_idle_clients_are_closed_on_a_silent_proxy(lab):
 def test_a_removed_pool_does_not_wait_for_ever(lab):
     nodes = lab.nodes(1)
     leaving = lab.pool(nodes)
-    proxy = lab.serve({"drain_timeout": "200ms", "pools": {"staying": lab.pool(nodes), "leaving": leaving}})
+    proxy = lab.serve({"drain_timeout": "200ms", "pools": {"staying": lab.pool(1), "leaving": leaving}})
     in_transaction, in_command = lab.client(leaving["listen"]), lab.client(leaving["listen"])
     assert in_transaction.call("MULTI") == OK
     in_command.send_raw(encode("PING") + b"*2\r\n$3\r\nGET")
