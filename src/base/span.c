@@ -7,6 +7,14 @@ bool span_is_word(struct span span, const char *word)
     return strlen(word) == span.length && strncasecmp(span.data, word, span.length) == 0;
 }
 
+bool span_is_option(struct span span, const char *option)
+{
+    size_t length = strlen(option);
+    if (span.length > length && span.data[length] == '\0')
+        span.length = length;
+    return span_is_word(span, option);
+}
+
 bool span_to_integer(struct span span, int64_t *value)
 {
     bool negative = span.length > 0 && span.data[0] == '-';

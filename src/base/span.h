@@ -37,6 +37,9 @@ static inline bool span_equals(struct span a, struct span b)
 /* Compares with an ASCII word, ignoring letter case. */
 bool span_is_word(struct span span, const char *word);
 
+/* Likewise, for a command's option. Redis compares those as C strings, so it takes "store\0x" for STORE. */
+bool span_is_option(struct span span, const char *option);
+
 /* Reads a decimal integer as strictly as Redis does: no spaces, plus sign or leading zeros. */
 bool span_to_integer(struct span span, int64_t *value);
 

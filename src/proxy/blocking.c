@@ -319,13 +319,13 @@ static void report_unblocked(struct survey *survey)
 
 static void handle_unblock(struct request *request, const struct invocation *invocation)
 {
-    bool with_error = invocation->argc == 4 && span_is_word(invocation->argv[3], "error");
+    bool with_error = invocation->argc == 4 && span_is_option(invocation->argv[3], "error");
     int64_t id = 0;
     if (invocation->argc > 4) {
         request_fail(request, CAUSE_BAD_COMMAND,
                      "ERR unknown subcommand or wrong number of arguments for '%.*s'. Try CLIENT HELP.",
                      (int)invocation->argv[1].length, invocation->argv[1].data);
-    } else if (invocation->argc == 4 && !with_error && !span_is_word(invocation->argv[3], "timeout")) {
+    } else if (invocation->argc == 4 && !with_error && !span_is_option(invocation->argv[3], "timeout")) {
         request_fail(request, CAUSE_BAD_COMMAND, "ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR");
     } else if (!span_to_integer(invocation->argv[2], &id)) {
         request_fail(request, CAUSE_BAD_COMMAND, "ERR value is not an integer or out of range");
@@ -342,6 +342,7 @@ const struct feature blocking_feature = {
     .bindings =
         (const struct binding[]){
             {"blmove", handle_blocking},
+            {"blmovem", handle_blocking},
             {"blmpop", handle_blocking},
             {"blpop", handle_blocking},
             {"brpop", handle_blocking},

@@ -24,11 +24,11 @@ static struct blocking_form stream_form(const struct invocation *invocation)
     for (size_t i = 1; i + 2 < invocation->keys[0]; i++) {
         const struct span *option = &invocation->argv[i];
         int64_t timeout = 0;
-        if (span_is_word(*option, "group")) {
+        if (span_is_option(*option, "group")) {
             form.type = AWAIT_STREAM_GROUP;
             form.group = option[1];
             i += 2;
-        } else if (span_is_word(*option, "block")) {
+        } else if (span_is_option(*option, "block")) {
             form.blocks = true;
             form.is_valid = span_to_integer(option[1], &timeout) && timeout >= 0;
             form.timeout = (uint64_t)timeout;
@@ -43,11 +43,26 @@ static bool counts_its_keys(const struct invocation *invocation)
     return invocation->keys[0] > 1;
 }
 
+/* BLMOVEM source destination from to timeout [COUNT|EXACTLY count order]. Waiters for an exact count stand in
+ * a line of their own, or they would hold up those who can do with less. */
+static struct blocking_form bulk_move_form(const struct invocation *invocation)
+{
+    bool is_exact = invocation->argc > 7 && span_is_option(invocation->argv[6], "exactly");
+    struct blocking_form form = {.type = AWAIT_LIST,
+                                 .blocks = true,
+                                 .awaited_keys = 1,
+                                 .group = is_exact ? invocation->argv[7] : SPAN("")};
+    read_seconds(&form, invocation->argv[5]);
+    return form;
+}
+
 struct blocking_form blocking_form_of(const struct command *command, const struct invocation *invocation)
 {
     static const char *const moves[] = {"blmove", "brpoplpush", NULL};
     if (command->name[0] == 'x')
         return stream_form(invocation);
+    if (strcmp(command->name, "blmovem") == 0)
+        return bulk_move_form(invocation);
     struct blocking_form form = {.type = command->name[1] == 'z' ? AWAIT_SORTED_SET : AWAIT_LIST,
                                  .blocks = true,
                                  .pops = !command_is_one_of(command, moves),
@@ -76,7 +91,7 @@ void blocking_put_pop(struct text *out, const struct invocation *invocation, siz
 
 static bool reads_from_end(const struct invocation *invocation, size_t key)
 {
-    return span_equals(invocation->argv[invocation->keys[key] + invocation->key_count], SPAN("$"));
+    return span_is_option(invocation->argv[invocation->keys[key] + invocation->key_count], "$");
 }
 
 bool blocking_put_next_id_query(struct text *out, const struct invocation *invocation, size_t *next)
@@ -128,9 +143,10 @@ struct span blocking_put_undo(struct text *out, const struct command *command,
     size_t count = list_scalars(reply, NULL);
     struct span *scalars = allocate_zeroed(count + 1, sizeof *scalars);
     list_scalars(reply, scalars);
-    bool from_left = counts_its_keys(invocation)
-                         ? span_is_word(invocation->argv[invocation->keys[0] + invocation->key_count], "left")
-                         : command->name[1] == 'l';
+    bool from_left =
+        counts_its_keys(invocation)
+            ? span_is_option(invocation->argv[invocation->keys[0] + invocation->key_count], "left")
+            : command->name[1] == 'l';
     resp_put_header(out, '*', (int64_t)count + 1);
     resp_put_bulk(out, command->name[1] == 'z' ? SPAN("ZADD") : from_left ? SPAN("LPUSH") : SPAN("RPUSH"));
     struct span key = scalars[0];

@@ -2,6 +2,7 @@
 
 #include "proxy/feature.h"
 #include "proxy/pubsub.h"
+#include "proxy/transaction.h"
 
 #include <inttypes.h>
 
@@ -47,16 +48,18 @@ void client_describe(const struct client *client, struct text *out)
                 conn_local(&client->conn).string, client->conn.fd, or_empty(client->name),
                 (now - client->created_at) / MILLISECONDS(1000),
                 (now - client->active_at) / MILLISECONDS(1000), flags, client->kind.database);
-    text_printf(out, " sub=%zu psub=%zu ssub=%zu multi=-1", pubsub_subscription_count(client, TOPIC_CHANNEL),
+    text_printf(out, " sub=%zu psub=%zu ssub=%zu multi=%" PRId64,
+                pubsub_subscription_count(client, TOPIC_CHANNEL),
                 pubsub_subscription_count(client, TOPIC_PATTERN),
-                pubsub_subscription_count(client, TOPIC_SHARD_CHANNEL));
+                pubsub_subscription_count(client, TOPIC_SHARD_CHANNEL), transaction_length(client));
     text_printf(
         out,
-        " qbuf=%zu qbuf-free=0 argv-mem=%zu multi-mem=0 obl=0 oll=0 omem=%zu tot-mem=%zu events=r cmd=%s "
+        " qbuf=%zu qbuf-free=0 argv-mem=%zu multi-mem=%zu obl=0 oll=0 omem=%zu tot-mem=%zu events=r cmd=%s "
         "user=%s redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
-        client->input.unread.span.length, client->bytes_in_flight, client->output.length,
-        sizeof *client + client_buffered(client), client->last_command ? client->last_command->name : "NULL",
-        client_user_name(client), client->kind.protocol == RESP3 ? 3 : 2, or_empty(client->library_name),
+        client->input.unread.span.length, client->bytes_in_flight, transaction_size(client),
+        client->output.length, sizeof *client + client_buffered(client),
+        client->last_command ? client->last_command->name : "NULL", client_user_name(client),
+        client->kind.protocol == RESP3 ? 3 : 2, or_empty(client->library_name),
         or_empty(client->library_version));
 }
 
@@ -84,9 +87,9 @@ static void handle_getname(struct request *request, const struct invocation *inv
 static void handle_setinfo(struct request *request, const struct invocation *invocation)
 {
     struct span field = invocation->argv[2];
-    char **label = span_is_word(field, "lib-name")  ? &request->client->library_name
-                   : span_is_word(field, "lib-ver") ? &request->client->library_version
-                                                    : NULL;
+    char **label = span_is_option(field, "lib-name")  ? &request->client->library_name
+                   : span_is_option(field, "lib-ver") ? &request->client->library_version
+                                                      : NULL;
     int shown = (int)LESSER(field.length, 128);
     if (!label)
         request_fail(request, CAUSE_BAD_COMMAND, "ERR Unrecognized option '%.*s'", shown, field.data);
@@ -110,11 +113,11 @@ static void handle_reply(struct request *request, const struct invocation *invoc
 {
     struct client *client = request->client;
     struct span mode = invocation->argv[2];
-    if (span_is_word(mode, "on")) {
+    if (span_is_option(mode, "on")) {
         client->replies = REPLIES_ON;
-    } else if (span_is_word(mode, "off")) {
+    } else if (span_is_option(mode, "off")) {
         client->replies = REPLIES_OFF;
-    } else if (span_is_word(mode, "skip")) {
+    } else if (span_is_option(mode, "skip")) {
         client->replies = client->replies == REPLIES_OFF ? REPLIES_OFF : REPLIES_SKIP_ONE;
     } else {
         request_fail(request, CAUSE_BAD_COMMAND, "ERR syntax error");
@@ -127,7 +130,7 @@ static void handle_reply(struct request *request, const struct invocation *invoc
 /* For switches that need a node connection of the client's own. Off is how they all stand already. */
 static void handle_unsupported_switch(struct request *request, const struct invocation *invocation)
 {
-    if (span_is_word(invocation->argv[2], "off"))
+    if (span_is_option(invocation->argv[2], "off"))
         request_reply(request, SPAN("+OK\r\n"));
     else
         request_fail(request, CAUSE_REFUSED,

@@ -80,13 +80,17 @@ static void reply(struct survey *survey)
 
 static const char *read_type(struct search *search, struct span name)
 {
-    if (span_is_word(name, "normal"))
+    if (span_is_option(name, "normal"))
         search->type = TYPE_NORMAL;
-    else if (span_is_word(name, "pubsub"))
+    else if (span_is_option(name, "pubsub"))
         search->type = TYPE_PUBSUB;
-    else if (span_is_word(name, "master") || span_is_word(name, "replica") || span_is_word(name, "slave"))
+    else if (span_is_option(name, "master") || span_is_option(name, "replica") ||
+             span_is_option(name, "slave"))
         search->type = TYPE_REPLICATION;
-    return search->type == TYPE_ANY ? "ERR Unknown client type" : NULL;
+    else
+        text_printf(&search->lines, "ERR Unknown client type '%.*s'", (int)LESSER(name.length, 128),
+                    name.data);
+    return search->lines.data;
 }
 
 static const char *read_id(struct search *search, struct span written)
@@ -99,22 +103,22 @@ static const char *read_id(struct search *search, struct span written)
 
 static const char *read_filter(struct search *search, struct span name, struct span value)
 {
-    if (span_is_word(name, "id"))
+    if (span_is_option(name, "id"))
         return read_id(search, value);
-    if (span_is_word(name, "type"))
+    if (span_is_option(name, "type"))
         return read_type(search, value);
-    if (span_is_word(name, "maxage"))
+    if (span_is_option(name, "maxage"))
         return span_to_integer(value, &search->least_age) ? NULL
                                                           : "ERR maxage is not an integer or out of range";
 
-    if (span_is_word(name, "addr"))
+    if (span_is_option(name, "addr"))
         search->address = value;
-    else if (span_is_word(name, "laddr"))
+    else if (span_is_option(name, "laddr"))
         search->local_address = value;
-    else if (span_is_word(name, "user"))
+    else if (span_is_option(name, "user"))
         search->user = value;
-    else if (span_is_word(name, "skipme") && (span_is_word(value, "yes") || span_is_word(value, "no")))
-        search->skips_asker = span_is_word(value, "yes");
+    else if (span_is_option(name, "skipme") && (span_is_option(value, "yes") || span_is_option(value, "no")))
+        search->skips_asker = span_is_option(value, "yes");
     else
         return "ERR syntax error";
     return NULL;
@@ -127,7 +131,7 @@ static const char *read_filters(struct search *search, size_t argc, const struct
         search->by_address_alone = true;
         search->skips_asker = false;
         search->address = argv[2];
-    } else if (!search->kills && argc > 3 && span_is_word(argv[2], "id")) {
+    } else if (!search->kills && argc > 3 && span_is_option(argv[2], "id")) {
         for (size_t i = 3; i < argc && !error; i++)
             error = read_id(search, argv[i]);
     } else {
@@ -150,8 +154,9 @@ static void start_search(struct request *request, bool kills)
     search->asker = request->client->id;
     const char *error = read_filters(search, own.argc, own.argv);
     if (error) {
-        free(search);
         request_fail(request, CAUSE_BAD_COMMAND, "%s", error);
+        text_free(&search->lines);
+        free(search);
         return;
     }
     survey_start(&search->survey, request);

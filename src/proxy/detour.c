@@ -47,7 +47,7 @@ static int64_t second_database(const struct command *command, struct span frame)
     struct span before = SPAN("");
     for (int64_t i = 0, argc = value_next(&frame).number; i < argc; i++) {
         struct span argument = value_next(&frame).string;
-        if (moves ? i == 2 : i > 3 && span_is_word(before, "db"))
+        if (moves ? i == 2 : i > 3 && span_is_option(before, "db"))
             span_to_integer(argument, &database);
         before = argument;
     }

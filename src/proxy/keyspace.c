@@ -6,7 +6,8 @@
 #include "proxy/hint.h"
 #include "routing/records.h"
 
-size_t keyspace_copy_visible(const struct client *client, struct span *rest, struct text *out)
+/* Takes an array of keys off the front of `rest`, appends those that the client may see, and counts them. */
+static size_t copy_visible(const struct client *client, struct span *rest, struct text *out)
 {
     size_t visible = 0;
     for (int64_t left = value_next(rest).number; left > 0 && rest->length; left--) {
@@ -17,6 +18,14 @@ size_t keyspace_copy_visible(const struct client *client, struct span *rest, str
         }
     }
     return visible;
+}
+
+void keyspace_put_visible(struct text *out, const struct client *client, struct span array)
+{
+    struct text keys = {0};
+    resp_put_header(out, '*', (int64_t)copy_visible(client, &array, &keys));
+    text_append(out, text_span(&keys));
+    text_free(&keys);
 }
 
 static void reply_with_keys(struct request *request, size_t count, struct text *keys)
@@ -33,7 +42,7 @@ static size_t copy_all_visible(const struct gather *gather, struct text *keys)
     size_t count = 0;
     for (size_t i = 0; i < gather->count; i++) {
         struct span rest = gather->parts[i].reply.bytes.span;
-        count += keyspace_copy_visible(gather->request->client, &rest, keys);
+        count += copy_visible(gather->request->client, &rest, keys);
     }
     return count;
 }
@@ -98,13 +107,18 @@ static void handle_keys(struct request *request, const struct invocation *invoca
         gather_from_all(request, request->bytes, 0, list_keys_again);
 }
 
+void keyspace_put_record_count(struct text *out)
+{
+    const struct span exists[] = {SPAN("EXISTS"), RECORD_KEYS};
+    resp_put_command(out, COUNT_OF(exists), exists);
+}
+
 struct gather *keyspace_gather_with_records(struct request *request, struct link_kind kind,
                                             struct span command, size_t extra_size,
                                             void (*on_done)(struct gather *gather))
 {
-    const struct span exists[] = {SPAN("EXISTS"), RECORD_KEYS};
     struct text *count_records = worker_text(request->client->worker);
-    resp_put_command(count_records, COUNT_OF(exists), exists);
+    keyspace_put_record_count(count_records);
 
     const struct view *view = request->view;
     struct gather *gather = gather_new(request, 2 * (size_t)view->member_count, extra_size, on_done);
@@ -137,23 +151,32 @@ static size_t random_part(const struct gather *gather)
     return (size_t)(gather->request->client->worker->now * 0x9E3779B97F4A7C15U >> 33) % gather->count;
 }
 
+struct span keyspace_pick_sampled(const struct client *client, struct span reply)
+{
+    value_next(&reply);
+    value_next(&reply);
+    value_next(&reply);
+    while (reply.length) {
+        struct span before = reply;
+        if (access_shows_key(client, value_next(&reply).string))
+            return value_skip(&before);
+    }
+    return SPAN("");
+}
+
 static void pick_scanned_key(struct gather *gather)
 {
     if (gather_relay_error(gather))
         return;
-    struct text keys = {0};
-    for (size_t i = 0; i < gather->count && !keys.length; i++) {
-        struct span rest = gather->parts[(random_part(gather) + i) % gather->count].reply.bytes.span;
-        value_next(&rest);
-        value_next(&rest);
-        keyspace_copy_visible(gather->request->client, &rest, &keys);
-    }
-    struct span rest = text_span(&keys);
-    if (keys.length)
-        request_reply(gather->request, value_skip(&rest));
+    struct span key = SPAN("");
+    for (size_t i = 0; i < gather->count && !key.length; i++)
+        key =
+            keyspace_pick_sampled(gather->request->client,
+                                  gather->parts[(random_part(gather) + i) % gather->count].reply.bytes.span);
+    if (key.length)
+        request_reply(gather->request, key);
     else
         request_reply_null(gather->request);
-    text_free(&keys);
 }
 
 static void pick_random_key(struct gather *gather)
@@ -173,9 +196,7 @@ static void pick_random_key(struct gather *gather)
         any_hidden = true;
     }
     if (any_hidden)
-        gather_from_all(gather->request,
-                        bytes_of(SPAN("*4\r\n$4\r\nSCAN\r\n$1\r\n0\r\n$5\r\nCOUNT\r\n$3\r\n500\r\n")), 0,
-                        pick_scanned_key);
+        gather_from_all(gather->request, bytes_of(KEYSPACE_SAMPLE), 0, pick_scanned_key);
     else
         request_reply_null(gather->request);
 }
@@ -188,16 +209,20 @@ static void handle_randomkey(struct request *request, const struct invocation *i
         gather_from_all(request, request->bytes, 0, pick_random_key);
 }
 
+void keyspace_put_flush(struct text *out, const struct view *view, struct span frame)
+{
+    resp_put_header(out, '*', value_next(&frame).number);
+    struct span name = value_next(&frame).string;
+    /* A pool that is confined to one database must leave the nodes' others alone. */
+    resp_put_bulk(out, view->settings->database ? SPAN("FLUSHDB") : name);
+    text_append(out, frame);
+}
+
 static void send_flush(struct request *request, void (*on_done)(struct gather *gather))
 {
     const struct view *view = request->view;
-    struct span options = request->bytes.span;
     struct text command = {0};
-    resp_put_header(&command, '*', value_next(&options).number);
-    struct span name = value_next(&options).string;
-    /* A pool that is confined to one database must leave the nodes' others alone. */
-    resp_put_bulk(&command, view->settings->database ? SPAN("FLUSHDB") : name);
-    text_append(&command, options);
+    keyspace_put_flush(&command, view, request->bytes.span);
 
     struct gather *gather = gather_new(request, 2 * (size_t)view->member_count, 0, on_done);
     for (uint32_t i = 0; i < view->member_count; i++) {

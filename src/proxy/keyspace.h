@@ -3,8 +3,20 @@
 
 #include "proxy/gather.h"
 
-/* Takes an array of keys off the front of `rest`, appends those that the client may see, and counts them. */
-size_t keyspace_copy_visible(const struct client *client, struct span *rest, struct text *out);
+/* For RANDOMKEY, when the key that a node chose is one that the client may not see. */
+#define KEYSPACE_SAMPLE SPAN("*4\r\n$4\r\nSCAN\r\n$1\r\n0\r\n$5\r\nCOUNT\r\n$3\r\n500\r\n")
+
+/* The frame of the first key in a reply to KEYSPACE_SAMPLE that the client may see, or no bytes. */
+struct span keyspace_pick_sampled(const struct client *client, struct span reply);
+
+/* Appends an array of keys, without those that the client may not see. */
+void keyspace_put_visible(struct text *out, const struct client *client, struct span array);
+
+/* Appends the command that counts the proxies' records. */
+void keyspace_put_record_count(struct text *out);
+
+/* Appends what a node is sent for a client's FLUSHDB or FLUSHALL. */
+void keyspace_put_flush(struct text *out, const struct view *view, struct span frame);
 
 /* Sends each node `command`, then asks how many of its keys are the proxies' records: two parts for each
  * node. */

@@ -1,6 +1,7 @@
 /* SUBSCRIBE and its kin, and what a subscribed client may do. Each runs alone and is answered only after the
  * nodes have answered, so that it takes effect at the same place among the messages as it would in Redis. */
 #include "proxy/feature.h"
+#include "proxy/hold.h"
 #include "proxy/pubsub_hub.h"
 
 /* One such command, waiting for the nodes. */
@@ -285,10 +286,12 @@ static bool keep_subscribed_context(struct request *request, const struct invoca
     if (request->kind.protocol == RESP3)
         return true;
     if (!suits_a_subscriber(name)) {
-        request_reject(request, CAUSE_BAD_COMMAND,
+        struct text *error = worker_text(request->client->worker);
+        resp_put_error(error,
                        "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET "
                        "are allowed in this context",
                        name);
+        hold_refuse(request, CAUSE_BAD_COMMAND, text_span(error));
         return false;
     }
     if (strcmp(name, "ping") != 0 || invocation->argc > 2)

@@ -5,7 +5,8 @@
  *
  * The stamp comes from the placement. A cursor from another placement starts the walk again, which repeats
  * keys, as SCAN may, and misses none. */
-#include "proxy/client.h"
+#include "proxy/scan.h"
+
 #include "proxy/feature.h"
 #include "proxy/keyspace.h"
 
@@ -28,26 +29,28 @@ static uint64_t stamp_of(const struct view *view)
 }
 
 /* A key that moves to a node already walked is found the second time round. */
-static uint32_t rank_count(const struct view *view)
+struct scan_space scan_space_of(const struct view *view)
 {
-    return view->member_count * (view->route->change.phase == RING_MOVING ? 2 : 1);
+    return (struct scan_space){stamp_of(view),
+                               view->member_count * (view->route->change.phase == RING_MOVING ? 2 : 1)};
 }
 
-static struct position decode(const struct view *view, uint64_t cursor)
+static struct position decode(struct scan_space space, uint64_t cursor)
 {
-    if ((cursor & STAMP_MASK) != stamp_of(view))
+    REQUIRE(space.rank_count > 0);
+    if ((cursor & STAMP_MASK) != space.stamp)
         return (struct position){0};
     cursor >>= STAMP_BITS;
-    return (struct position){cursor / rank_count(view), (uint32_t)(cursor % rank_count(view))};
+    return (struct position){cursor / space.rank_count, (uint32_t)(cursor % space.rank_count)};
 }
 
 /* False if it does not fit a signed 64-bit integer, which is what many clients keep it in. */
-static bool encode(const struct view *view, struct position position, int64_t *cursor)
+static bool encode(struct scan_space space, struct position position, int64_t *cursor)
 {
-    if (position.node_cursor >= ((uint64_t)INT64_MAX >> STAMP_BITS) / rank_count(view))
+    if (position.node_cursor >= ((uint64_t)INT64_MAX >> STAMP_BITS) / space.rank_count)
         return false;
-    uint64_t place = position.node_cursor * rank_count(view) + position.rank;
-    *cursor = position.rank == rank_count(view) ? 0 : (int64_t)(place << STAMP_BITS | stamp_of(view));
+    uint64_t place = position.node_cursor * space.rank_count + position.rank;
+    *cursor = position.rank == space.rank_count ? 0 : (int64_t)(place << STAMP_BITS | space.stamp);
     return true;
 }
 
@@ -63,54 +66,64 @@ static bool read_cursor(struct span written, uint64_t *cursor)
     return true;
 }
 
+bool scan_put_command(struct text *out, struct scan_space space, struct span frame, uint32_t *rank)
+{
+    int64_t argc = value_next(&frame).number;
+    value_next(&frame);
+    uint64_t cursor = 0;
+    if (!read_cursor(value_next(&frame).string, &cursor))
+        return false;
+    struct position position = decode(space, cursor);
+    *rank = position.rank;
+    resp_put_header(out, '*', argc);
+    resp_put_bulk(out, SPAN("SCAN"));
+    resp_put_bulk_integer(out, (int64_t)position.node_cursor);
+    text_append(out, frame);
+    return true;
+}
+
+void scan_put_reply(struct text *out, const struct client *client, struct scan_space space, uint32_t rank,
+                    struct span reply)
+{
+    struct position position = {.rank = rank};
+    value_next(&reply);
+    bool readable = read_cursor(value_next(&reply).string, &position.node_cursor);
+    position.rank += position.node_cursor == 0;
+    int64_t cursor = 0;
+    if (!readable || !encode(space, position, &cursor)) {
+        resp_put_error(out, "ERR a node gave a SCAN cursor too large to pass on");
+        return;
+    }
+    resp_put_header(out, '*', 2);
+    resp_put_bulk_integer(out, cursor);
+    keyspace_put_visible(out, client, reply);
+}
+
 static void on_scanned(struct gather *gather)
 {
     if (gather_relay_error(gather))
         return;
     struct request *request = gather->request;
-    struct position position = *(struct position *)gather->extra;
-    struct span rest = gather->parts[0].reply.bytes.span;
-    value_next(&rest);
-    bool readable = read_cursor(value_next(&rest).string, &position.node_cursor);
-    position.rank += position.node_cursor == 0;
-    int64_t cursor = 0;
-    if (!readable || !encode(request->view, position, &cursor)) {
-        request_fail(request, CAUSE_LIMIT, "ERR node %s gave a SCAN cursor too large to pass on",
-                     node_name(gather->parts[0].reply.node));
-        return;
-    }
-
-    struct text keys = {0};
-    size_t count = keyspace_copy_visible(request->client, &rest, &keys);
     struct text *reply = worker_text(request->client->worker);
-    resp_put_header(reply, '*', 2);
-    resp_put_bulk_integer(reply, cursor);
-    resp_put_header(reply, '*', (int64_t)count);
-    text_append(reply, text_span(&keys));
-    text_free(&keys);
+    scan_put_reply(reply, request->client, scan_space_of(request->view), *(uint32_t *)gather->extra,
+                   gather->parts[0].reply.bytes.span);
     request_reply(request, text_span(reply));
 }
 
 static void handle_scan(struct request *request, const struct invocation *invocation)
 {
-    uint64_t cursor = 0;
-    if (!read_cursor(invocation->argv[1], &cursor)) {
+    (void)invocation;
+    const struct view *view = request->view;
+    struct text *command = worker_text(request->client->worker);
+    uint32_t rank = 0;
+    if (!scan_put_command(command, scan_space_of(view), request->bytes.span, &rank)) {
         request_fail(request, CAUSE_BAD_COMMAND, "ERR invalid cursor");
         return;
     }
-    struct position position = decode(request->view, cursor);
-    struct text *command = worker_text(request->client->worker);
-    resp_put_header(command, '*', (int64_t)invocation->argc);
-    resp_put_bulk(command, SPAN("SCAN"));
-    resp_put_bulk_integer(command, (int64_t)position.node_cursor);
-    for (size_t i = 2; i < invocation->argc; i++)
-        resp_put_bulk(command, invocation->argv[i]);
-
-    struct gather *gather = gather_new(request, 1, sizeof position, on_scanned);
-    *(struct position *)gather->extra = position;
-    struct link *link =
-        node_link(request->view->members[position.rank % request->view->member_count], request->kind);
-    gather_send(gather, link, bytes_of(text_span(command)));
+    struct gather *gather = gather_new(request, 1, sizeof rank, on_scanned);
+    *(uint32_t *)gather->extra = rank;
+    gather_send(gather, node_link(view->members[rank % view->member_count], request->kind),
+                bytes_of(text_span(command)));
 }
 
 const struct feature scan_feature = {

@@ -1,7 +1,27 @@
 /* Scripts and functions run where their declared keys are, and are kept on every node. */
+#include "proxy/scripts.h"
+
 #include "proxy/feature.h"
 #include "proxy/forward.h"
 #include "proxy/gather.h"
+
+static void handle_eval(struct request *request, const struct invocation *invocation)
+{
+    if (!require_keys_together(request, invocation))
+        return;
+    struct link *link =
+        invocation->key_count
+            ? request_link(request, view_node_for(request->view, invocation_key(invocation, 0)))
+            : node_link(view_any_node(request->view), request->kind);
+    scripts_precede(link, request->command, request->bytes.span);
+    forward_on(request, link);
+}
+
+static void handle_flush(struct request *request, const struct invocation *invocation)
+{
+    scripts_invalidate(request->client->pool);
+    forward_to_all(request, invocation);
+}
 
 static void merge_existence(struct gather *gather)
 {
@@ -26,7 +46,10 @@ static void merge_existence(struct gather *gather)
 
 static void handle_exists(struct request *request, const struct invocation *invocation)
 {
-    (void)invocation;
+    for (uint32_t node = 0; node < request->view->member_count; node++) {
+        for (size_t i = 2; i < invocation->argc; i++)
+            scripts_supply(node_link(request->view->members[node], request->kind), invocation->argv[i]);
+    }
     gather_from_all(request, request->bytes, request->view->node_count * sizeof(struct span),
                     merge_existence);
 }
@@ -58,10 +81,10 @@ static void handle_kill(struct request *request, const struct invocation *invoca
 const struct feature scripts_feature = {
     .bindings =
         (const struct binding[]){
-            {"eval", forward_by_keys},
-            {"eval_ro", forward_by_keys},
-            {"evalsha", forward_by_keys},
-            {"evalsha_ro", forward_by_keys},
+            {"eval", handle_eval},
+            {"eval_ro", handle_eval},
+            {"evalsha", handle_eval},
+            {"evalsha_ro", handle_eval},
             {"fcall", forward_by_keys},
             {"fcall_ro", forward_by_keys},
             {"function|delete", forward_to_all},
@@ -73,10 +96,11 @@ const struct feature scripts_feature = {
             {"function|restore", forward_to_all},
             {"function|stats", forward_to_any},
             {"script|exists", handle_exists},
-            {"script|flush", forward_to_all},
+            {"script|flush", handle_flush},
             {"script|kill", handle_kill},
             {"script|load", forward_to_all},
             {"script|show", forward_to_any},
             {0},
         },
+    .pool_closing = scripts_forget,
 };

@@ -38,8 +38,9 @@ static void handle_reset(struct request *request, const struct invocation *invoc
     client->kind = (struct link_kind){0};
     free(client->name);
     client->name = NULL;
+    /* It ends CLIENT REPLY OFF in time for its own reply, but not SKIP. */
+    request->muted &= client->replies == REPLIES_ON;
     client->replies = REPLIES_ON;
-    request->muted = false;
     auth_log_out(client);
     request_reply(request, SPAN("+RESET\r\n"));
 }
@@ -67,10 +68,10 @@ static bool apply_hello_options(struct request *request, const struct invocation
     const struct span *name = NULL;
     for (size_t i = 2; i < invocation->argc; i++) {
         const struct span *option = &invocation->argv[i];
-        if (span_is_word(*option, "auth") && i + 2 < invocation->argc) {
+        if (span_is_option(*option, "auth") && i + 2 < invocation->argc) {
             login = option + 1;
             i += 2;
-        } else if (span_is_word(*option, "setname") && i + 1 < invocation->argc) {
+        } else if (span_is_option(*option, "setname") && i + 1 < invocation->argc) {
             name = option + 1;
             i++;
         } else {
@@ -127,7 +128,10 @@ static void handle_select(struct request *request, const struct invocation *invo
     int64_t database = 0;
     if (!span_to_integer(invocation->argv[1], &database)) {
         request_fail(request, CAUSE_BAD_COMMAND, "ERR value is not an integer or out of range");
-    } else if (database < 0 || database > INT32_MAX) {
+    } else if (database < INT32_MIN || database > INT32_MAX) {
+        request_fail(request, CAUSE_BAD_COMMAND,
+                     "ERR value is out of range, value must between -2147483648 and 2147483647");
+    } else if (database < 0) {
         request_fail(request, CAUSE_BAD_COMMAND, "ERR DB index is out of range");
     } else if (database == request->kind.database || (only && database == only)) {
         request_reply(request, SPAN("+OK\r\n"));
@@ -149,7 +153,7 @@ bool require_own_database(struct request *request, const struct invocation *invo
     bool copies = strcmp(request->command->name, "copy") == 0;
     bool names_database = strcmp(request->command->name, "move") == 0;
     for (size_t i = 3; copies && i < invocation->argc; i++)
-        names_database |= span_is_word(invocation->argv[i], "db");
+        names_database |= span_is_option(invocation->argv[i], "db");
     if (names_database)
         refuse_other_database(request);
     return !names_database;

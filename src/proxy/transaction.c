@@ -44,6 +44,11 @@ size_t transaction_size(const struct client *client)
     return client->transaction ? client->transaction->size + client->transaction->watch.keys.length : 0;
 }
 
+int64_t transaction_length(const struct client *client)
+{
+    return client->gates & GATE_MULTI ? (int64_t)client->transaction->step_count : -1;
+}
+
 bool transaction_has_room(struct request *request, size_t extra)
 {
     size_t limit = request->view->settings->limits.client_input;
@@ -60,9 +65,9 @@ struct steps transaction_steps(const struct request *request)
     if (!transaction || request->inner || strcmp(request->command->name, "exec") != 0)
         return (struct steps){0};
     if (!transaction->request)
-        return stage_steps(transaction->first);
+        return stage_steps(transaction->first, request->view);
     bool sends = !transaction->failed && transaction->unanswered == transaction->unsent;
-    return stage_steps(sends ? transaction->unsent : NULL);
+    return stage_steps(sends ? transaction->unsent : NULL, request->view);
 }
 
 void transaction_end(struct transaction *transaction, enum error_cause cause, struct span reply)
@@ -87,7 +92,9 @@ void transaction_end_aborted(struct transaction *transaction, enum error_cause c
     if (span_starts_with(message, SPAN("ERR ")))
         message = span_after(message, strlen("ERR "));
     text_clear(&transaction->reply);
-    resp_put_error(&transaction->reply, "EXECABORT Transaction discarded because of: %.*s",
+    resp_put_error(&transaction->reply, "%s because of: %.*s",
+                   transaction->has_run ? "ERR Transaction stopped after a part of it had run,"
+                                        : "EXECABORT Transaction discarded",
                    (int)message.length, message.data);
     transaction_end(transaction, cause, text_span(&transaction->reply));
 }
@@ -119,7 +126,7 @@ static bool answer(struct transaction *transaction, const struct step *step)
     struct text *reply = &transaction->reply;
     if (step->kind == STEP_ANSWERED) {
         text_append(reply, step->frame.span);
-    } else if (transaction->stage && (step->kind == STEP_KEYED || step->kind == STEP_SPLIT)) {
+    } else if (transaction->stage && step->kind != STEP_LOCAL && step->kind != STEP_SELECT) {
         stage_put_reply(transaction->stage, step, reply);
     } else if (transaction->failed) {
         text_append(reply, SPAN(NOT_RUN_ERROR));
@@ -140,7 +147,7 @@ static bool start_stage(struct transaction *transaction)
 {
     stage_free(transaction->stage);
     transaction->stage = transaction->failed ? NULL : stage_plan(transaction);
-    transaction->unsent = stage_steps(transaction->unsent).end;
+    transaction->unsent = stage_steps(transaction->unsent, transaction->request->view).end;
     if (transaction->stage)
         stage_send(transaction->stage);
     return transaction->stage != NULL;
@@ -183,7 +190,7 @@ static bool each_command_fits(const struct transaction *transaction, const struc
     return true;
 }
 
-static bool is_atomic(const struct transaction *transaction, const struct placement *placement)
+static bool is_atomic(const struct transaction *transaction, const struct view *view)
 {
     struct span key = watch_first_key(&transaction->watch);
     size_t blocks = 0; /* that read or write data, each at its own moment */
@@ -191,9 +198,9 @@ static bool is_atomic(const struct transaction *transaction, const struct placem
     for (const struct step *step = transaction->first; step; step = step->next) {
         if (!key.data && step->key_count)
             key = step->keys[0].name;
-        if (!keys_stay_with(placement, key, step))
+        if (!keys_stay_with(view->placement, key, step))
             return false;
-        if (step->kind == STEP_FENCE) {
+        if (fence_cuts(step, view)) {
             blocks += in_block;
             blocks += (step->command->categories & command_category_named(SPAN("keyspace"))) != 0;
             in_block = false;
@@ -209,7 +216,7 @@ static struct span placement_objection(const struct transaction *transaction, co
     if (transaction->watch.state == WATCH_SCATTERED)
         return SPAN("-CROSSSLOT The transaction was discarded, because its watched keys may be on different "
                     "nodes: " TOGETHER_ADVICE "\r\n");
-    if (view->settings->transactions == TRANSACTIONS_ATOMIC && !is_atomic(transaction, view->placement))
+    if (view->settings->transactions == TRANSACTIONS_ATOMIC && !is_atomic(transaction, view))
         return SPAN(
             "-CROSSSLOT The transaction was discarded, because its keys may be on different nodes and "
             "this pool has 'transactions: atomic': set 'transactions: split', " TOGETHER_ADVICE "\r\n");

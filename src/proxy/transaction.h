@@ -16,7 +16,7 @@ enum step_kind {
     STEP_SPLIT,    /* a piece for each node */
     STEP_SELECT,   /* to each part, and then as a local one */
     STEP_LOCAL,    /* by its usual handler, once its stage has committed */
-    STEP_FENCE,    /* by its usual handler, between two stages */
+    STEP_FENCE,    /* by its usual handler, between two stages; in the block if the pool has one node */
     STEP_ANSWERED, /* `frame` is its reply */
 };
 
@@ -48,6 +48,9 @@ struct steps transaction_steps(const struct request *request);
 
 /* The bytes held for the client's queued commands and watched keys. */
 size_t transaction_size(const struct client *client);
+
+/* The commands queued, or -1 outside MULTI. */
+int64_t transaction_length(const struct client *client);
 
 /* Rejects an EXEC and ends its transaction. `error` is an error frame that gives the cause. */
 void transaction_abort(struct request *request, enum error_cause cause, struct span error);

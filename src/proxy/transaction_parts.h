@@ -3,6 +3,8 @@
 
 #include "proxy/client.h"
 #include "proxy/gate.h"
+#include "proxy/multi.h"
+#include "proxy/scan.h"
 #include "proxy/transaction.h"
 
 #define NOT_RUN_ERROR "-ERR not run, because another part of the transaction failed\r\n"
@@ -63,8 +65,20 @@ void watch_clear(struct watch *watch);
  */
 struct link *watch_take_link(struct watch *watch, struct link_kind kind);
 
+/* transaction_fence.c */
+static inline bool fence_cuts(const struct step *step, const struct view *view)
+{
+    return step->kind == STEP_FENCE && view->node_count > 1;
+}
+
+/* For one that does not cut. It adds so many commands to the block, and later takes their replies off
+ * `values`. */
+size_t fence_write(struct multi *multi, const struct view *view, const struct step *step);
+void fence_put_reply(struct text *out, const struct request *request, struct scan_space space,
+                     const struct step *step, struct span *values);
+
 /* transaction_stage.c: the unsent steps up to the next fence, as one block for each node. */
-struct steps stage_steps(struct step *first);
+struct steps stage_steps(struct step *first, const struct view *view);
 struct stage *stage_plan(struct transaction *transaction);
 bool stage_takes_one_trip(const struct stage *stage);
 void stage_send(struct stage *stage);

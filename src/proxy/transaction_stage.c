@@ -5,7 +5,7 @@
  *   rehearse  with several parts: each is queued and discarded, so that one node's refusal stops them all
  *   guard     the watched node's part, on the link that watches
  *   commit    every other part, at once */
-#include "proxy/multi.h"
+#include "proxy/scripts.h"
 #include "proxy/transaction_parts.h"
 
 enum round {
@@ -21,7 +21,8 @@ struct part {
     struct multi multi;
     struct stage *stage;
     struct node *node;
-    bool is_open; /* its block is being written */
+    struct link *link; /* for this round */
+    bool is_open;      /* its block is being written */
     size_t command_count;
     size_t piece_keys;  /* scratch for one split step; else 0 */
     struct span piece;  /* likewise: what is left of the reply to its piece */
@@ -34,16 +35,17 @@ struct stage {
     enum round round;
     bool is_guarded; /* by a watch on the first part's node */
     bool selects;
-    const struct step *merged; /* the parts' values are at this step */
+    struct scan_space scan_space; /* of the view that it was sent under, if it has a fence */
+    const struct step *merged;    /* the parts' values are at this step */
     size_t waiting;
     size_t part_count;
     struct part parts[];
 };
 
-struct steps stage_steps(struct step *first)
+struct steps stage_steps(struct step *first, const struct view *view)
 {
     struct step *end = first;
-    while (end && end->kind != STEP_FENCE)
+    while (end && !fence_cuts(end, view))
         end = end->next;
     return (struct steps){first, end};
 }
@@ -61,11 +63,11 @@ static uint32_t part_on(struct stage *stage, struct node *node)
 struct stage *stage_plan(struct transaction *transaction)
 {
     const struct view *view = transaction->request->view;
-    struct steps steps = stage_steps(transaction->unsent);
+    struct steps steps = stage_steps(transaction->unsent, view);
     bool is_guarded = transaction->watch.state == WATCH_HELD;
     size_t most = is_guarded;
     for (const struct step *step = steps.first; step != steps.end; step = step->next)
-        most += step->kind == STEP_KEYED ? 1 : step->key_count;
+        most += step->kind == STEP_KEYED || step->kind == STEP_FENCE ? 1 : step->key_count;
     if (most == 0)
         return NULL;
 
@@ -80,6 +82,8 @@ struct stage *stage_plan(struct transaction *transaction)
         for (size_t i = 0; i < routed; i++)
             step->part = step->keys[i].part = part_on(stage, view_node_for(view, step->keys[i].name));
         stage->selects |= step->kind == STEP_SELECT;
+        if (step->kind == STEP_FENCE)
+            stage->scan_space = scan_space_of(view);
     }
     if (stage->part_count == 0)
         part_on(stage, view_any_node(view));
@@ -165,6 +169,9 @@ static void write_steps(struct stage *stage)
             write_pieces(stage, step);
         else if (step->kind == STEP_SELECT)
             write_to_all(stage, step->frame);
+        else if (step->kind == STEP_FENCE)
+            stage->parts[0].command_count +=
+                fence_write(&stage->parts[0].multi, stage->transaction->request->view, step);
     }
     if (!stage->selects)
         return;
@@ -192,6 +199,15 @@ static bool is_in_round(const struct stage *stage, size_t index)
     }
 }
 
+static void supply_scripts(const struct stage *stage)
+{
+    for (const struct step *step = stage->steps.first; step != stage->steps.end; step = step->next) {
+        if (step->kind == STEP_KEYED && step->command && step->command->kind == KIND_SPECIAL &&
+            stage->parts[step->part].is_open)
+            scripts_precede(stage->parts[step->part].link, step->command, step->frame.span);
+    }
+}
+
 static void send_round(struct stage *stage)
 {
     struct transaction *transaction = stage->transaction;
@@ -203,10 +219,14 @@ static void send_round(struct stage *stage)
             continue;
         stage->waiting++;
         part->command_count = 0;
-        multi_begin(&part->multi,
-                    stage->round == ROUND_GUARD ? watch_take_link(&transaction->watch, kind)
-                                                : node_link(part->node, kind),
-                    on_part_done);
+        part->link = stage->round == ROUND_GUARD ? watch_take_link(&transaction->watch, kind)
+                                                 : node_link(part->node, kind);
+    }
+    if (stage->waiting && stage->round >= ROUND_GUARD)
+        supply_scripts(stage);
+    for (size_t i = 0; i < stage->part_count; i++) {
+        if (stage->parts[i].is_open)
+            multi_begin(&stage->parts[i].multi, stage->parts[i].link, on_part_done);
     }
     if (stage->waiting && stage->round != ROUND_PROBE)
         write_steps(stage);
@@ -346,6 +366,8 @@ void stage_put_reply(struct stage *stage, const struct step *step, struct text *
     }
     if (step->kind == STEP_SPLIT)
         merge_pieces(stage, step, out);
+    else if (step->kind == STEP_FENCE && has_committed(&stage->parts[0]))
+        fence_put_reply(out, stage->transaction->request, stage->scan_space, step, &stage->parts[0].values);
     else
         text_append(out, next_value(&stage->parts[step->part]));
 }

@@ -58,15 +58,6 @@ static const char *named_error(const struct command *command)
     return SYNTAX_ERROR;
 }
 
-/* Redis compares options as C strings, so it takes "store\0x" for STORE. */
-static bool is_option(struct span argument, const char *option)
-{
-    size_t length = strlen(option);
-    if (argument.length > length && argument.data[length] == '\0')
-        argument.length = length;
-    return span_is_word(argument, option);
-}
-
 /* Every step-th position from `first` to before `end`. */
 static void add_keys(struct key_list *keys, size_t first, size_t end, size_t step)
 {
@@ -102,9 +93,9 @@ static const char *find_counted(const struct command *command, size_t argc, cons
 static const char *find_streams(size_t argc, const struct span *argv, struct key_list *keys)
 {
     for (size_t i = 1; i + 1 < argc; i++) {
-        if (is_option(argv[i], "group")) {
+        if (span_is_option(argv[i], "group")) {
             i += 2;
-        } else if (is_option(argv[i], "streams")) {
+        } else if (span_is_option(argv[i], "streams")) {
             size_t words = argc - i - 1;
             if (words % 2)
                 return UNBALANCED;
@@ -121,9 +112,9 @@ static void find_sort(size_t argc, const struct span *argv, struct key_list *key
     uint32_t *patterns = keys->positions + 2;
     size_t destination = 0;
     for (size_t i = 2; i + 1 < argc; i++) {
-        if (is_option(argv[i], "store")) {
+        if (span_is_option(argv[i], "store")) {
             destination = ++i;
-        } else if (is_option(argv[i], "by") || is_option(argv[i], "get")) {
+        } else if (span_is_option(argv[i], "by") || span_is_option(argv[i], "get")) {
             i++;
             if (memchr(argv[i].data, '*', argv[i].length))
                 patterns[keys->pattern_count++] = (uint32_t)i;
@@ -138,7 +129,7 @@ static void find_geo_store(size_t first_option, size_t argc, const struct span *
 {
     size_t destination = 0;
     for (size_t i = first_option; i + 1 < argc; i++)
-        if (is_option(argv[i], "store") || is_option(argv[i], "storedist"))
+        if (span_is_option(argv[i], "store") || span_is_option(argv[i], "storedist"))
             destination = ++i;
     if (destination)
         add_keys(keys, destination, destination + 1, 1);
@@ -147,11 +138,11 @@ static void find_geo_store(size_t first_option, size_t argc, const struct span *
 static void find_migrate(size_t argc, const struct span *argv, struct key_list *keys)
 {
     for (size_t i = 6; i < argc; i++) {
-        if (is_option(argv[i], "auth")) {
+        if (span_is_option(argv[i], "auth")) {
             i++;
-        } else if (is_option(argv[i], "auth2")) {
+        } else if (span_is_option(argv[i], "auth2")) {
             i += 2;
-        } else if (is_option(argv[i], "keys")) {
+        } else if (span_is_option(argv[i], "keys")) {
             keys->count = 0;
             add_keys(keys, i + 1, argc, 1);
             return;

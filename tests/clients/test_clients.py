@@ -72,6 +72,12 @@ def test_django_cache(lab, settings, python):
     run(lab, through_proxy(lab, **settings), python, "use_django.py")
 
 
+@either_python
+def test_django_on_a_store_is_told_what_to_set(lab, python):
+    with pytest.raises(AssertionError, match="set 'transactions: split'"):
+        run(lab, through_proxy(lab), python, "use_django.py")
+
+
 @either_mode
 @either_python
 def test_rq(lab, settings, python):

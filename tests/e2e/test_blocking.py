@@ -264,3 +264,19 @@ def test_wait_counts_the_clients_writes_and_delays_nobody(lab):
     replica.thaw()
     assert client.read() == b":1\r\n"
     assert replica.value("GET", "a") == b"2" and proxy.value("DBSIZE") == 1
+
+
+def test_an_option_cut_short_by_a_nul_still_waits_in_the_proxy(proxy):
+    proxy.call("XADD", "s", "1-1", "f", "old")
+    reader = block(proxy, "XREAD BLOCK\0x 0 STREAMS s $\0x")
+    assert proxy.value("XADD", "s", "2-1", "f", "new") == b"2-1"
+    assert decode(reader.read()) == [[b"s", [[b"2-1", [b"f", b"new"]]]]]
+
+
+def test_blmovem_waits(lab):
+    # With no count it is BLMOVE, which stands in for it on a server older than 8.10.
+    proxy = lab.proxy(lab.nodes(2, args=["--rename-command", "BLMOVE", "BLMOVEM"]))
+    assert proxy.value("BLMOVEM", "{q}a", "{q}b", "LEFT", "LEFT", 0.001) is None
+    mover = block(proxy, "BLMOVEM {q}a {q}b LEFT LEFT 0")
+    proxy.call("RPUSH", "{q}a", "job")
+    assert b"job" in mover.read() and proxy.value("LRANGE", "{q}b", 0, -1) == [b"job"]

@@ -199,3 +199,16 @@ def test_patterns_match_as_on_the_server(node):
 def test_the_reference_page_is_in_step():
     page = subprocess.check_output([sys.executable, ROOT / "tests/commands/reference.py", PROBE], text=True)
     assert (ROOT / "docs/commands.md").read_text() == page, "run `make command-reference`"
+
+
+def test_each_command_is_served_or_refused_as_its_row_says(lab):
+    proxy = lab.proxy([lab.mock()])
+    refusals = {"refused": b"is not available through Ringway", "admin": b"is turned off in this pool"}
+    for line in subprocess.check_output([PROBE, "table"], text=True).splitlines():
+        name, kind, arity = line.split("\t")[:3]
+        words = name.split("|")
+        with Client(proxy.address) as client:
+            client.send_raw(encode(*words, *["1"] * (abs(int(arity)) - len(words))) + encode("QUIT"))
+            reply = client.read_to_end()
+        if b"unknown subcommand" not in reply:
+            assert [key for key in refusals if refusals[key] in reply] == [kind] * (kind in refusals), name

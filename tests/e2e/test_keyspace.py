@@ -1,13 +1,16 @@
 """Commands on several keys, on every key, and on every node."""
 
+import hashlib
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import Error, encode, wait_until
+from harness import RINGWAY, Error, encode, wait_until
 
 OK = b"+OK\r\n"
-LIBRARY = "#!lua name=lib\nredis.register_function('fetch', function(keys) return redis.call('GET', keys[1]) end)"
+LIBRARY = """#!lua name=lib
+redis.register_function('fetch', function(keys) return redis.call('GET', keys[1]) end)"""
 
 
 def fill(proxy, count):
@@ -109,6 +112,51 @@ def test_scripts_and_functions_are_on_every_node(proxy):
     assert client.value("EVALSHA", digest, 1, keys[1], 1).startswith("NOSCRIPT")
 
 
+def test_a_script_sent_by_eval_runs_by_digest_on_every_node(lab):
+    proxy = lab.proxy(3, transactions="split", top={"workers": 2})
+    client = proxy.client()
+    keys = [proxy.key_on(node) for node in proxy.nodes]
+
+    def calls(number):
+        script = f"return {number}"
+        digest = hashlib.sha1(script.encode()).hexdigest()
+        return [("EVAL", script, 1, keys[0]), *(("EVALSHA", digest, 1, key) for key in keys[1:] * 2)]
+
+    assert client.pipeline(calls(1)) == [b":1\r\n"] * 5
+    assert proxy.nodes[1].info("commandstats")["cmdstat_script|load"].startswith("calls=1,")
+    assert client.pipeline([["MULTI"], *calls(2), ["EXEC"]])[-1] == b"*5\r\n" + b":2\r\n" * 5
+    watched = [calls(3)[0], ["WATCH", keys[1]], ["MULTI"], *calls(3)[1:], ["EXEC"]]
+    assert client.pipeline(watched)[-1] == b"*4\r\n" + b":3\r\n" * 4
+    assert client.value(*calls(4)[0]) == 4 and client.value("SCRIPT", "EXISTS", calls(4)[1][1]) == [1]
+
+    assert client.value(*calls(5)[0]) == 5 and proxy.call("SCRIPT", "FLUSH") == OK
+    assert client.value(*calls(5)[1]).startswith("NOSCRIPT")
+    client.pipeline([calls(number)[0] for number in range(10, 1100)])
+    assert client.value(*calls(10)[1]).startswith("NOSCRIPT") and client.value(*calls(1099)[1]) == 1099
+
+
+def test_declared_commands_are_routed_by_their_keys(lab):
+    renames = {"GETRANGE": "M.READ", "APPEND": "M.ADD", "BITOP": "N.MERGE"}
+    nodes = lab.nodes(3, args=[word for pair in renames.items() for word in ("--rename-command", *pair)])
+    declared = ["M.*", {"name": "N.MERGE", "first_key": 2, "last_key": -1}]
+    proxy = lab.proxy(nodes, commands={"declare": declared})
+    client = proxy.client()
+    for node in nodes:
+        key = proxy.key_on(node)
+        copy = f"{{{key}}}copy"
+        assert client.value("m.add", key, "abc") == 3 and client.value("N.MERGE", "OR", copy, key) == 3
+        assert client.pipeline([["MULTI"], ["M.READ", copy, 1, 1], ["EXEC"]])[-1] == b"*1\r\n$1\r\nb\r\n"
+        assert node.keys() == {key.encode(), copy.encode()}
+    assert client.value("N.MERGE", "OR", "a", "b").startswith("CROSSSLOT")
+    assert client.value("N.OTHER", "a").startswith("ERR unknown command")
+    assert client.value("M.ADD").startswith("ERR wrong number of arguments")
+
+    client.pipeline([["MULTI"], ["M.ADD", key, "d"]])
+    del proxy.pool["commands"]
+    assert proxy.reload()
+    assert client.value("EXEC") == [4] and client.value("M.ADD", key, "e").startswith("ERR unknown command")
+
+
 def test_a_runaway_script_can_be_killed(lab):
     proxy = lab.proxy(lab.nodes(2, args=["--busy-reply-threshold", 20]), timeouts={"request": "20s"})
     runner, other = proxy.client(), proxy.client()
@@ -139,3 +187,8 @@ def test_redis_cli_does_real_work(proxy):
     assert b"20000 strings with" in redis_cli(proxy, "--bigkeys")
     redis_cli(proxy, "HSET", "h", "f", "v")
     assert redis_cli(proxy, "-3", "--no-raw", "HGETALL", "h") == b'1# "f" => "v"\n'
+
+
+def test_hiredis_does_real_work(proxy):
+    subprocess.run([Path(RINGWAY).with_name("hiredis-client"), str(proxy.port)], check=True, timeout=60)
+    assert all(node.keys() for node in proxy.nodes)

@@ -74,9 +74,11 @@ def test_a_pool_with_a_database_reaches_no_other(lab):
     node.call("SET", "other", 1)
     assert client.pipeline([("SELECT", 0), ("SET", "k", 1)]) == [OK, OK]
     assert node.redis(db=5).get("k") == b"1"
-    for command in ("SELECT", 1), ("MOVE", "k", 0), ("COPY", "k", "c", "DB", 0):
+    for command in ("SELECT", 1), ("MOVE", "k", 0), *(("COPY", "k", "c", db, 0) for db in ("DB", "DB\0x")):
         assert "database" in client.value(*command)
+        assert b"database" in b"".join(client.pipeline([["MULTI"], command, ["EXEC"]]))
     assert proxy.info("keyspace") == {"db0": "keys=1,expires=0,avg_ttl=0"}
+    assert client.pipeline([["MULTI"], ["FLUSHALL"], ["SET", "k", 2], ["EXEC"]])[-1] == b"*2\r\n" + OK + OK
     assert client.call("FLUSHALL") == OK
     assert node.keys() == {b"other"} and node.redis(db=5).get("k") is None
 
@@ -87,6 +89,26 @@ def test_replies_can_be_switched_off(proxy):
                 ("CLIENT", "REPLY", "SKIP"), ("INCR", "n"), ("INCR", "n"), ("QUIT",)]
     client.send_raw(b"".join(encode(*command) for command in commands))
     assert client.read_to_end() == OK + b":3\r\n" + OK
+
+
+def test_odd_turns_of_a_connection_get_the_bytes_of_redis(lab):
+    servers = lab.proxy(2), lab.node()
+    for script in ["CLIENT REPLY SKIP; RESET; PING", "CLIENT REPLY OFF; RESET", "SELECT 9999999999",
+                   "WATCH k; SUBSCRIBE c; EXEC; MULTI; UNSUBSCRIBE; EXEC", "CLIENT REPLY SKIP\0x; PING",
+                   "CLIENT KILL TYPE odd; CLIENT LIST TYPE odd"]:
+        clients = [server.client() for server in servers]
+        for client in clients:
+            client.send_raw(b"".join(encode(*command.split()) for command in f"{script}; QUIT".split(";")))
+        assert clients[0].read_to_end() == clients[1].read_to_end(), script
+
+
+def test_the_list_shows_subscriptions_and_queued_commands(proxy):
+    subscriber, queuer = proxy.client(), proxy.client()
+    subscriber.pipeline([("SUBSCRIBE", "a"), ("SUBSCRIBE", "b"), ("PSUBSCRIBE", "p*"), ("SSUBSCRIBE", "s")])
+    queuer.pipeline([("MULTI",), ("INCR", "n"), ("INCR", "n")])
+    shown = {tuple(entry[field] for field in ("flags", "sub", "psub", "ssub", "multi"))
+             for entry in listed(proxy.client())}
+    assert shown == {("P", "2", "1", "1", "-1"), ("x", "0", "0", "0", "2"), ("N", "0", "0", "0", "-1")}
 
 
 def test_tracking_is_refused(proxy):

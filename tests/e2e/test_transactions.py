@@ -293,3 +293,39 @@ def test_each_request_gets_one_reply_while_nodes_clients_and_the_ring_change(lab
     for worker in workers:
         worker.result()
     wait_until(lambda: proxy.info("clients")["blocked_clients"] == "0")
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_on_one_node_commands_on_every_key_are_inside_the_block(lab, protocol):
+    proxy, reference = lab.proxy(1), lab.node()
+    proxy.nodes[0].call("HSET", "ringway:claims:1", "hidden", 1)
+    script = """MULTI; RANDOMKEY; SET a 1; DBSIZE; KEYS *; SCAN 0 COUNT 100; SCAN x; RANDOMKEY; DEL a b; EXEC
+        WATCH a; MULTI; SET a 1; SCRIPT LOAD return(1); SELECT 1; DBSIZE; SET b 1; FLUSHDB; SELECT 0
+        DBSIZE; EXEC
+        WATCH a; INCR a; MULTI; FLUSHALL; EXEC; MULTI; GET a; FLUSHALL x; FLUSHALL; PING; GET a; EXEC"""
+    assert_same_as_redis(proxy, reference, protocol, script.replace("\n", ";").split(";"))
+
+    client = proxy.client(protocol=protocol)
+    keys = {b"k%d" % i for i in range(100)}
+    client.pipeline([("SET", key, 1) for key in keys])
+    cursor, seen = run(client, "SCAN 0", "GET a")[0]
+    while cursor != b"0":
+        cursor, more = client.value("SCAN", cursor)
+        seen += more
+    assert set(seen) == keys
+    proxy.nodes[0].call("CONFIG", "RESETSTAT")
+    assert run(client, "INCR n", "FLUSHDB", "INCR n") == [1, "OK", 1]
+    assert proxy.nodes[0].info("commandstats")["cmdstat_exec"].startswith("calls=1,")
+
+
+def test_a_cut_transaction_that_stops_midway_is_not_called_discarded(lab):
+    proxy = lab.proxy(3, mode="cache", routes=[{"prefix": "q:", "together": True}])
+    home = lab.backends[proxy.locate(["q:1"])["q:1"]]
+    key = proxy.key_on(next(node for node in proxy.nodes if node is not home))
+    client = proxy.client()
+    home.kill()
+    wait_until(lambda: client.call("SET", "q:1", 1) == OK)
+    assert run(client, f"SET {key} 1", "EVAL return(1) 1 q:1").startswith("EXECABORT")
+    assert client.value("GET", key) is None
+    assert run(client, f"SET {key} 1", "DBSIZE", "EVAL return(1) 1 q:1").startswith("ERR Transaction stopped")
+    assert client.value("GET", key) == b"1"

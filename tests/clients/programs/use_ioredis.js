@@ -16,6 +16,13 @@ async function main() {
   assert.deepEqual(await redis.multi().incr('{t}a').incr('{t}b').exec(), [[null, 1], [null, 1]]);
   redis.defineCommand('double', { numberOfKeys: 1, lua: "return redis.call('get', KEYS[1]):rep(2)" });
   for (const key of keys.slice(0, 10)) assert.equal(await redis.double(key), key + key);
+  redis.defineCommand('bump', { numberOfKeys: 1, lua: "return redis.call('incr', KEYS[1])" });
+  const bumps = keys.flatMap((key) => [['bump', `n:${key}`], ['get', `n:${key}`]]);
+  assert.deepEqual(await redis.pipeline(bumps).exec(), keys.flatMap(() => [[null, 1], [null, '1']]));
+  redis.defineCommand('size', { numberOfKeys: 1, lua: "return redis.call('strlen', KEYS[1])" });
+  for (const key of keys.slice(0, 10)) {
+    assert.deepEqual(await redis.multi().size(key).del(key).exec(), [[null, key.length], [null, 1]]);
+  }
 
   const other = redis.duplicate();
   await redis.watch('{t}a');
@@ -39,7 +46,7 @@ async function main() {
   assert.equal(await redis.publish('news', 'again'), 2);
 
   const third = redis.duplicate({ db: 3 });
-  assert.equal(await third.get(keys[0]), null);
+  assert.equal(await third.get(keys[99]), null);
   await Promise.all([redis.quit(), other.quit(), third.quit()]);
   console.log('passed');
 }
