@@ -98,9 +98,6 @@ void request_resume(struct request *request);
  * reply goes to outer->call.on_reply, which must resume the outer request. Both become committed. */
 void request_run_inner(struct request *outer, const struct command *command, struct bytes frame);
 
-/* For a gate that has work to do first: holds the client's later commands until this request finishes. */
-void request_hold_client(struct request *request);
-
 /* Parks and resumes a request that has its view. If that is still the pool's by then, it skips these gates.
  */
 void request_resume_past(struct request *request, unsigned gates);
