@@ -33,8 +33,10 @@ struct waiter {
 
     struct multi multi;
     bool is_probing;
-    size_t next_key;      /* of a pop: the first that this try has not reached */
-    struct text anchored; /* an XREAD, with each `$` replaced by what it meant at first */
+    size_t next_key;        /* of a pop: the first that this try has not reached */
+    struct text anchored;   /* an XREAD, with each `$` replaced by what it meant at first */
+    struct blob *arguments; /* what `invocation` points to, once a try has gone on to a second node */
+    struct invocation invocation;
 
     struct waiter_place *places;
     size_t place_count;
@@ -53,6 +55,7 @@ void blocking_forget(struct client *client)
     for (size_t i = 0; i < waiter->place_count; i++)
         lookout_leave(&waiter->places[i].place);
     free(waiter->places);
+    blob_release(waiter->arguments);
     text_free(&waiter->anchored);
     multi_release(&waiter->multi);
     if (waiter->has_waited)
@@ -183,6 +186,19 @@ static void give_back(struct request *request, const struct invocation *invocati
 static void try_next(struct waiter *waiter, const struct invocation *invocation,
                      const struct blocking_form *form);
 
+/* Framing the command again for each run of its keys would take quadratic time. */
+static void keep_invocation(struct waiter *waiter, const struct invocation *invocation)
+{
+    if (waiter->arguments)
+        return;
+    size_t argv_size = invocation->argc * sizeof *invocation->argv;
+    size_t keys_size = invocation->key_count * sizeof *invocation->keys;
+    waiter->arguments = blob_new(argv_size + keys_size);
+    waiter->invocation = *invocation;
+    waiter->invocation.argv = memcpy(waiter->arguments->data, invocation->argv, argv_size);
+    waiter->invocation.keys = memcpy(waiter->arguments->data + argv_size, invocation->keys, keys_size);
+}
+
 static void on_tried(struct multi *multi)
 {
     struct waiter *waiter = CONTAINER_OF(multi, struct waiter, multi);
@@ -199,7 +215,8 @@ static void on_tried(struct multi *multi)
     }
 
     struct invocation invocation =
-        invocation_of(request->client->worker, request->command, request->bytes.span);
+        waiter->arguments ? waiter->invocation
+                          : invocation_of(request->client->worker, request->command, request->bytes.span);
     struct blocking_form form = blocking_form_of(request->command, &invocation);
     bool failed = value_is_error(reply.bytes.span);
     bool found = !failed && !waiter->is_probing && !value_is_null(reply.bytes.span);
@@ -211,6 +228,7 @@ static void on_tried(struct multi *multi)
         request_relay(request, &reply);
         blob_release(reply.bytes.owner);
     } else if (waiter->next_key < invocation.key_count) {
+        keep_invocation(waiter, &invocation);
         try_next(waiter, &invocation, &form);
     } else {
         if (rest.length)

@@ -280,3 +280,10 @@ def test_blmovem_waits(lab):
     mover = block(proxy, "BLMOVEM {q}a {q}b LEFT LEFT 0")
     proxy.call("RPUSH", "{q}a", "job")
     assert b"job" in mover.read() and proxy.value("LRANGE", "{q}b", 0, -1) == [b"job"]
+
+
+def test_a_pop_on_thousands_of_keys(proxy):
+    keys = [f"q{i}" for i in range(2000)]
+    popper = block(proxy, f"BLPOP {' '.join(keys)} 0")
+    proxy.call("RPUSH", keys[-1], "job")
+    assert decode(popper.read()) == [b"q1999", b"job"]
