@@ -11,19 +11,19 @@ struct info {
     struct survey survey;
     unsigned sections;
     uint64_t clients, blocked_clients, accepted, commands, bytes_received, bytes_sent;
-    const struct gather *gather; /* each node's INFO, then its count of records */
+    const struct gather *gather; /* each node's INFO, among its keyspace_parts */
 };
 
 /* Empty for a node that did not answer. */
 static struct span text_of_node(const struct info *info, size_t node)
 {
-    struct span reply = info->gather->parts[2 * node].reply.bytes.span;
+    struct span reply = info->gather->parts[KEYSPACE_PARTS * node + KEYSPACE_REPLY].reply.bytes.span;
     return reply.data[0] == '$' ? value_next(&reply).string : SPAN("");
 }
 
 static size_t node_count(const struct info *info)
 {
-    return info->gather->count / 2;
+    return info->gather->count / KEYSPACE_PARTS;
 }
 
 struct summary {
@@ -153,8 +153,11 @@ static void put_keyspace(const struct info *info, struct text *out)
             if (only && own.number != only)
                 continue;
             struct database *database = database_numbered(&databases, &count, own.number - only);
-            database->keys +=
-                own.keys - (own.number == only ? gather_integer(info->gather, 2 * node + 1) : 0);
+            if (own.number == only) {
+                own.keys -= gather_integer(info->gather, KEYSPACE_PARTS * node + KEYSPACE_RECORDS);
+                own.expires -= gather_integer(info->gather, KEYSPACE_PARTS * node + KEYSPACE_COPIES);
+            }
+            database->keys += own.keys;
             database->expires += own.expires;
             database->total_ttl += (double)own.average_ttl * (double)own.expires;
         }

@@ -119,14 +119,19 @@ struct gather *keyspace_gather_with_records(struct request *request, struct link
 {
     struct text *count_records = worker_text(request->client->worker);
     keyspace_put_record_count(count_records);
+    struct text find_copies = {0};
+    resp_put_command(&find_copies, 2, (struct span[]){SPAN("EXISTS"), SPAN(COPIES_KEY)});
 
     const struct view *view = request->view;
-    struct gather *gather = gather_new(request, 2 * (size_t)view->member_count, extra_size, on_done);
+    struct gather *gather =
+        gather_new(request, KEYSPACE_PARTS * (size_t)view->member_count, extra_size, on_done);
     for (uint32_t i = 0; i < view->member_count; i++) {
         struct link *link = node_link(view->members[i], kind);
+        gather_send(gather, link, bytes_of(text_span(&find_copies)));
         gather_send(gather, link, bytes_of(command));
         gather_send(gather, link, bytes_of(text_span(count_records)));
     }
+    text_free(&find_copies);
     return gather;
 }
 
@@ -135,8 +140,9 @@ static void merge_sizes(struct gather *gather)
     if (gather_relay_error(gather))
         return;
     int64_t total = 0;
-    for (size_t i = 0; i < gather->count; i += 2)
-        total += GREATER(gather_integer(gather, i) - gather_integer(gather, i + 1), 0);
+    for (size_t i = 0; i < gather->count; i += KEYSPACE_PARTS)
+        total += GREATER(
+            gather_integer(gather, i + KEYSPACE_REPLY) - gather_integer(gather, i + KEYSPACE_RECORDS), 0);
     request_reply_integer(gather->request, total);
 }
 

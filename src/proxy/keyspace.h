@@ -18,8 +18,15 @@ void keyspace_put_record_count(struct text *out);
 /* Appends what a node is sent for a client's FLUSHDB or FLUSHALL. */
 void keyspace_put_flush(struct text *out, const struct view *view, struct span frame);
 
-/* Sends each node `command`, then asks how many of its keys are the proxies' records: two parts for each
- * node. */
+/* What each node answers, in order. */
+enum keyspace_part {
+    KEYSPACE_COPIES, /* 1 if it holds spilled copies. Asking first also removes them if they have expired */
+    KEYSPACE_REPLY,
+    KEYSPACE_RECORDS, /* how many of its keys are ours */
+    KEYSPACE_PARTS
+};
+
+/* Sends a command to every member, between the questions that tell our own keys from the clients'. */
 struct gather *keyspace_gather_with_records(struct request *request, struct link_kind kind,
                                             struct span command, size_t extra_size,
                                             void (*on_done)(struct gather *gather));
