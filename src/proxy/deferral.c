@@ -1,7 +1,6 @@
 #include "proxy/deferral.h"
 
 #include "proxy/client.h"
-#include "proxy/gate.h"
 
 /* In windows: an ordinary deep pipeline stays below it. */
 #define MOST_HELD 4
@@ -56,7 +55,7 @@ bool deferral_takes(struct request *request)
     if (client->phase == CLIENT_CLOSED)
         return false;
     if (request->deferral == DEFERRAL_NONE && is_too_much(request)) {
-        if (!(client->gates & ~(unsigned)GATE_ACCESS) && may_repeat_from(request))
+        if (may_repeat_from(request))
             mark_from(request);
         else
             bounds_note_flood(client);
@@ -65,7 +64,7 @@ bool deferral_takes(struct request *request)
         return false;
     request->deferral = DEFERRAL_DONE;
     request->cause = CAUSE_NONE;
-    request->passed = GATE_ACCESS;
+    request->passed = 0;
     client->pool->stats.deferred++;
     request_park(request);
     request_resume(request);

@@ -187,5 +187,9 @@ void dispatch_again(struct request *request)
     request->command = find_command(request->client);
     if (request->passed && request->call.end_position != request->client->pool->view->generation)
         request->passed = 0;
+    /* It was let through once, and the commands behind it may since have begun a transaction or logged out.
+     */
+    if (request->next && !request->inner)
+        request->passed |= CLIENT_GATES;
     run(request);
 }

@@ -14,5 +14,7 @@ enum gate {
     GATE_HOT = 1 << 6,        /* the pool keeps copies of hot keys */
 };
 
+#define CLIENT_GATES (GATE_LOGIN | GATE_ACCESS | GATE_SUBSCRIBED | GATE_MULTI)
+
 /* Returns true to let the request go on. Otherwise the gate has taken it over, as a handler would. */
 typedef bool gate_keeper(struct request *request, const struct invocation *invocation);

@@ -296,3 +296,13 @@ def test_waiters_and_subscribers_follow_a_failover(lab):
     subscriber.call("SUBSCRIBE", name)
     assert proxy.value("PUBLISH", name, "hello") == 1
     assert decode(subscriber.read())[2] == b"hello"
+
+
+def test_a_retried_read_stays_out_of_a_transaction_begun_behind_it(lab):
+    relays = [lab.relay(node) for node in lab.nodes(4)]
+    proxy = cache(lab, relays)
+    client, key = proxy.client(), proxy.key_on(relays[0])
+    put(client, [key], "v")
+    relays[0].cut()
+    assert client.pipeline([("GET", key), ("MULTI",), ("SET", key, "w")]) == [b"$-1\r\n", OK, b"+QUEUED\r\n"]
+    assert client.value("EXEC") == ["OK"]
