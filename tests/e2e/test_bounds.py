@@ -19,6 +19,8 @@ MIB = 1 << 20
 OK, PONG = b"+OK\r\n", b"+PONG\r\n"
 LARGE = b"x" * MIB
 LARGE_REPLY = b"$%d\r\n%s\r\n" % (MIB, LARGE)
+# On a busy machine, a node takes seconds to build hundreds of large replies.
+PATIENT = {"timeouts": {"request": "60s"}, "health": {"timeout": "60s"}}
 
 
 def resident(proxy, field="VmRSS"):
@@ -49,7 +51,7 @@ def send_until_closed(client, data):
 @pytest.mark.release_only
 @pytest.mark.parametrize("command", ["GET", "MGET"])
 def test_a_client_that_never_reads_is_slowed_and_others_are_served(lab, command):
-    proxy = lab.proxy(1)
+    proxy = lab.proxy(1, **PATIENT)
     greedy = warmed_client(proxy)
     before = calls(proxy.nodes[0], command.lower())
     greedy.send_raw(encode(command, "large") * 10000)
@@ -61,7 +63,7 @@ def test_a_client_that_never_reads_is_slowed_and_others_are_served(lab, command)
 
 @pytest.mark.release_only
 def test_a_client_that_never_reads_and_also_writes_is_closed(lab):
-    proxy = lab.proxy(1)
+    proxy = lab.proxy(1, **PATIENT)
     greedy = warmed_client(proxy)
     greedy.send_raw((encode("GET", "large") + encode("INCR", "count")) * 2000)
     proxy.wait_event("client_closed", "output_limit")
@@ -113,8 +115,7 @@ def test_writing_past_the_input_limit_without_reading_ends_in_a_logged_close(lab
 @pytest.mark.release_only
 @pytest.mark.parametrize("clients, size, count", [(1, 100, 500000), (200, MIB, 2), (30, 10 * MIB, 1)])
 def test_writers_to_a_paused_node_are_slowed_and_memory_falls_afterwards(lab, clients, size, count):
-    proxy = lab.proxy(1, top={"workers": 2, "limits": {"memory": "48MiB"}}, timeouts={"request": "60s"},
-                      health={"timeout": "60s"})
+    proxy = lab.proxy(1, top={"workers": 2, "limits": {"memory": "48MiB"}}, **PATIENT)
     resting = resident(proxy)
     stream = encode("SET", "key", b"x" * size) * count
 

@@ -147,6 +147,10 @@ class Relay(ThreadedServer):
             self._pump(connection, onward, self._requests_flow)
             back.join()
 
+    def alter(self, data):
+        """For a subclass that tampers with what passes."""
+        return data
+
     def _pump(self, source, sink, flow):
         with contextlib.suppress(OSError):
             while data := source.recv(65536):
@@ -154,7 +158,7 @@ class Relay(ThreadedServer):
                     flow.clear()
                     self._marker_seen.set()
                 flow.wait()
-                sink.sendall(data)
+                sink.sendall(self.alter(data))
         flow.wait()
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_WR)

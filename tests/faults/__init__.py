@@ -1,0 +1,1 @@
+"""The seeded fault test: docs/testing.md describes it."""
