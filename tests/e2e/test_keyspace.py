@@ -91,7 +91,8 @@ def test_info_sums_the_nodes(lab):
     assert (info["db0"]["keys"], info["db2"]["keys"], info["db2"]["expires"]) == (50, 1, 1)
     assert (info["maxmemory"], info["maxmemory_policy"]) == (30 << 20, "allkeys-lru")
     assert info["used_memory"] > int(nodes[0].info()["used_memory"]) * 1.5
-    assert (info["role"], info["cluster_enabled"], info["fleet_version"], info["nodes_up"]) == ("master", 0, "v7", 2)
+    assert (info["role"], info["cluster_enabled"]) == ("master", 0)
+    assert (info["fleet_version"], info["nodes_up"]) == ("v7", 2)
     assert set(proxy.info("persistence", "CLUSTER")) == {"loading", "cluster_enabled"}
 
 

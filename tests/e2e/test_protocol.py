@@ -102,7 +102,8 @@ def test_the_largest_value(lab):
 
 
 def test_a_pipeline_cut_at_every_byte(shared):
-    stream = encode("SET", "cut", "") + b"GET cut\r\n" + encode("MGET", "cut", "absent") + encode("DEL", "cut")
+    stream = encode("SET", "cut", "") + b"GET cut\r\n" + encode("MGET", "cut", "absent")
+    stream += encode("DEL", "cut")
     client, other = shared.client(), shared.client()
     for cut in range(1, len(stream)):
         client.send_raw(stream[:cut])
@@ -154,7 +155,8 @@ def test_a_late_reply_reaches_no_other_request(lab):
 def test_split_commands_count_as_one_redis_does(shared):
     client = shared.client()
     keys = [f"split:{i}" for i in range(30)]
-    assert client.call("MSET", *[part for key in keys + keys[:1] for part in (key, "v")], keys[0], "last") == OK
+    pairs = [part for key in keys + keys[:1] for part in (key, "v")]
+    assert client.call("MSET", *pairs, keys[0], "last") == OK
     assert client.value("MGET", keys[0], "absent", keys[1]) == [b"last", None, b"v"]
     assert client.value("EXISTS", *keys, *keys, "absent") == 60
     assert client.value("TOUCH", *keys, "absent") == 30

@@ -26,12 +26,14 @@ def test_both_protocols_on_one_port_get_the_bytes_of_redis(lab):
 
 def test_logging_in_goes_as_with_redis(lab):
     proxy, reference = lab.proxy(2, password="pw"), lab.node(password="pw")
-    commands = [("GET", "k"), ("NOSUCH",), ("HELLO", 3), ("HELLO", "x"), ("AUTH", "wrong"), ("AUTH", "a", "pw"),
+    commands = [("GET", "k"), ("NOSUCH",), ("HELLO", 3), ("HELLO", "x"), ("AUTH", "wrong"),
+                ("AUTH", "a", "pw"),
                 ("HELLO", 3, "AUTH", "default", "wrong"), ("HELLO", 3, "AUTH"), ("PING",),
                 ("HELLO", 3, "AUTH", "default", "pw", "SETNAME", "app"), ("CLIENT", "GETNAME"), ("GET", "k"),
-                ("HELLO", 4), ("HELLO",), ("HELLO", 2), ("GET", "k"), ("AUTH", "wrong"), ("PING",), ("RESET",),
-                ("PING",), ("AUTH", "pw"), ("ACL", "WHOAMI"), ("CLIENT", "GETNAME")]
-    got, expected = ([re.sub(rb"id\r\n:\d+", b"id", reply) for reply in server.client(password=None).pipeline(commands)]
+                ("HELLO", 4), ("HELLO",), ("HELLO", 2), ("GET", "k"), ("AUTH", "wrong"), ("PING",),
+                ("RESET",), ("PING",), ("AUTH", "pw"), ("ACL", "WHOAMI"), ("CLIENT", "GETNAME")]
+    got, expected = ([re.sub(rb"id\r\n:\d+", b"id", reply)
+                      for reply in server.client(password=None).pipeline(commands)]
                      for server in (proxy, reference))
     assert got == expected
 
@@ -146,7 +148,8 @@ def test_a_user_is_held_to_its_commands_keys_and_channels(lab):
 
     assert tenant.value("GET", "t:a") == b"1"
     for command in [("GET", "secret"), ("MGET", "t:a", "secret"), ("RENAME", "t:a", "x"), ("FLUSHDB",),
-                    ("SORT", "t:list", "GET", "sec*"), ("ZUNIONSTORE", "t:z", 1, "secret"), ("SLOWLOG", "GET"),
+                    ("SORT", "t:list", "GET", "sec*"), ("ZUNIONSTORE", "t:z", 1, "secret"),
+                    ("SLOWLOG", "GET"),
                     ("EVAL", "return redis.call('GET', 'secret')", 0), ("PUBLISH", "other", 1),
                     ("SUBSCRIBE", "t:x", "other"), ("PSUBSCRIBE", "*"), ("PUBSUB", "CHANNELS")]:
         assert tenant.call(*command).startswith(b"-NOPERM"), command

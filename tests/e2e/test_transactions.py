@@ -196,7 +196,8 @@ def test_a_part_that_fails_late_gives_errors_and_no_publish(lab):
     good, bad = proxy.key_on(node), proxy.key_on(mock)
     listener = node.client()
     listener.call("SUBSCRIBE", good)
-    reply = run(proxy.client(), f"PUBLISH {good} m", f"SET {good} 1", f"SET {bad} 1", f"MSET {good} 2 {bad} 2")
+    reply = run(proxy.client(), f"PUBLISH {good} m", f"SET {good} 1", f"SET {bad} 1",
+                f"MSET {good} 2 {bad} 2")
     assert [isinstance(value, Error) for value in reply] == [True, False, True, True]
     assert listener.value("PING") == [b"pong", b""]
 

@@ -109,8 +109,8 @@ class Proxy(Process, Endpoint):
         """Waits until the first pool routes by its file, with every key moved."""
         def settled():
             ring = self.info("ringway")
-            return ring.get("ring_phase") == "stable" and ring["ring_fingerprint"] == ring["file_fingerprint"] and \
-                ring["file_fingerprint"] in expected
+            return ring.get("ring_phase") == "stable" and ring["file_fingerprint"] in expected and \
+                ring["ring_fingerprint"] == ring["file_fingerprint"]
         expected = ringway("check", "--json", self.path).stdout
         self.wait_alive(settled, "the change of ring")
 
