@@ -20,7 +20,8 @@ install_relocated = sed -e 's|/usr/bin/ringway|$(PREFIX)/bin/ringway|' -e 's|/et
 install: $(PROGRAM)
 	install -D -m 755 $(PROGRAM) "$(installed_program)"
 	install -D -m 644 -t "$(installed_docs)" $(wildcard README.md CHANGELOG.md) conf/fleet.yaml
-	install -D -m 644 -t "$(installed_docs)/docs" $(wildcard docs/*.md docs/*.png)
+	install -D -m 644 -t "$(installed_docs)/docs" $(wildcard docs/*.md docs/*.png docs/*.svg)
+	install -D -m 644 -t "$(installed_docs)/conf/monitoring" $(wildcard conf/monitoring/*)
 	install -D -m 644 systemd/ringway.sysusers "$(installed_user)"
 	install -D -m 644 -t "$(installed_units)" systemd/ringway.socket
 	@$(call install_relocated,systemd/ringway.service,$(installed_units)/ringway.service)

@@ -39,7 +39,15 @@ static void write_status(const struct report *report, struct text *body)
     status_write(status_of_daemon(report, STATUS_FOR_ANYONE), body);
 }
 
+/* That there is a report shows that every worker's loop turns. */
+static void write_health(const struct report *report, struct text *body)
+{
+    (void)report;
+    text_append(body, SPAN("ok\n"));
+}
+
 static const struct document documents[] = {
+    {"/healthz", PLAIN_TEXT, write_health},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", metrics_write},
     {"/status", "application/json", write_status},
 };
@@ -161,8 +169,6 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, 
         return say(handle, MHD_HTTP_METHOD_NOT_ALLOWED, PLAIN_TEXT, "this server is read-only");
     if (strcmp(path, "/") == 0)
         return say(handle, MHD_HTTP_OK, "text/html; charset=utf-8", admin_page);
-    if (strcmp(path, "/healthz") == 0)
-        return say(handle, MHD_HTTP_OK, PLAIN_TEXT, "ok");
     if (strcmp(path, "/readyz") == 0) {
         const char *fault = report_unreadiness(http->reporter->fleet);
         return say(handle, fault ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_OK, PLAIN_TEXT,

@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include <math.h>
+
 /* Nodes can number thousands, so their histograms have half the buckets. */
 #define NODE_BUCKET_STRIDE 2
 
@@ -138,8 +140,11 @@ static void put_resharding(struct exposition *out, const struct pool_report *rep
                    reshard_is_busy(pool) && reshard->waiting_for.length > 0);
     exposition_put(out, "ringway_reshard_progress_ratio", "The part of the move that is done; 0 outside one.",
                    reshard_share_done(reshard));
-    exposition_put(out, "ringway_reshard_remaining_seconds", "The move's time left; 0 when unknown.",
-                   GREATER(reshard_seconds_left(reshard), 0));
+    exposition_put(out, "ringway_reshard_remaining_seconds",
+                   "The move's time left; NaN when unknown, and 0 outside one.",
+                   reshard->record.head.phase != RING_MOVING ? 0
+                   : reshard_seconds_left(reshard) < 0       ? NAN
+                                                             : reshard_seconds_left(reshard));
     exposition_put(out, "ringway_keys_moved_total", "Keys that this proxy has moved.",
                    report->stats.keys_moved);
 }

@@ -1,5 +1,6 @@
 #include "admin/status.h"
 
+#include "fleet/reshard_outlook.h"
 #include "routing/placement_parts.h"
 #include "routing/way.h"
 
@@ -148,11 +149,12 @@ static json_t *describe_change(const struct fleet_pool *pool, enum status_audien
     set(object, "to",
         status_fingerprint(head->phase == RING_STABLE ? placement_fingerprint(pool->plan->placement)
                                                       : head->to));
-    /* A stall quotes a node's error, which may name a key. */
-    if (reshard->progress.stall[0] && audience == STATUS_FOR_ANYONE)
-        set(object, "waiting_for", json_string("the sweep, which has stalled; 'ringway status' says why"));
-    else if (reshard->waiting_for.length > 0)
-        set(object, "waiting_for", status_string(text_string(&reshard->waiting_for)));
+    struct text reason = {0};
+    text_append(&reason, audience == STATUS_FOR_ANYONE ? reshard_public_reason(&reshard->waiting_for)
+                                                       : text_span(&reshard->waiting_for));
+    if (reason.length > 0)
+        set(object, "waiting_for", status_string(text_string(&reason)));
+    text_free(&reason);
     set(object, "progress", json_real(GREATER(reshard_share_done(reshard), 0)));
     set(object, "keys_moved", count_of(reshard->progress.moved));
     set(object, "keys_per_second", json_real(GREATER(reshard_keys_per_second(reshard), 0)));

@@ -1,4 +1,6 @@
 /* Which commands a pool and each of its users may run. */
+#include "config/access.h"
+
 #include "config/reader.h"
 
 #include <ctype.h>
@@ -42,6 +44,15 @@ static size_t right_of(const struct config_pool *pool, const struct command *com
     if (command->index < command_count())
         return command->index;
     return command_count() + 1 + (size_t)(command - pool->commands.declared);
+}
+
+const struct config_user *config_user_named(const struct config_pool *pool, struct span name)
+{
+    for (size_t i = 0; i < pool->user_count; i++) {
+        if (span_equals(span_of(pool->users[i].name), name))
+            return &pool->users[i];
+    }
+    return NULL;
 }
 
 bool config_user_may_run(const struct config_pool *pool, const struct config_user *user,
@@ -199,6 +210,15 @@ static bool read_commands(struct reader *reader, const struct yaml_value *writte
     return ok;
 }
 
+/* The category that keeps a command from a user held to prefixes until a rule names one of the two, or 0.
+ * A script can touch keys that it does not declare, and administration acts on other users. */
+static uint32_t withheld_as(const struct config_user *user, const struct command *command)
+{
+    if (user->key_prefixes.count == 0 || strcmp(command->name, "role") == 0) /* clients send ROLE unasked */
+        return 0;
+    return command->categories & (category("scripting") | category("admin"));
+}
+
 static bool read_rights(struct reader *reader, const struct yaml_value *list, const struct config_pool *pool,
                         struct user_rules *written)
 {
@@ -206,11 +226,8 @@ static bool read_rights(struct reader *reader, const struct yaml_value *list, co
     uint32_t connection = category("connection");
     uint32_t risky = category("admin") | category("dangerous");
     written->user.commands = rights;
-    /* A script can touch keys that it does not declare, so a user held to prefixes must be given scripts by
-     * name. */
-    uint32_t unconfined = written->user.key_prefixes.count ? category("scripting") : 0;
     for (size_t j = 0; written->commands.count == 0 && j < known_count(pool); j++)
-        rights[right_of(pool, known_at(pool, j))] = !(known_at(pool, j)->categories & unconfined);
+        rights[right_of(pool, known_at(pool, j))] = !withheld_as(&written->user, known_at(pool, j));
     for (size_t i = 0; i < written->commands.count; i++) {
         struct rule rule;
         if (!parse_rule(reader, pool, yaml_item(list, i), written->commands.items[i], &rule))
@@ -220,8 +237,8 @@ static bool read_rights(struct reader *reader, const struct yaml_value *list, co
             /* Client libraries send these unasked, so only a rule that names one takes it away. */
             bool basic = (command->categories & connection) && !(command->categories & risky);
             bool *right = &rights[right_of(pool, command)];
-            bool withheld = command->categories & unconfined;
-            bool named = rule.command || strcasestr(written->commands.items[i], "@scripting");
+            uint32_t withheld = withheld_as(&written->user, command);
+            bool named = rule.command || (rule.category & withheld);
             if (i == 0)
                 *right = (rule.removes && !withheld) || basic;
             if (rule_covers(&rule, command) && (rule.command || !basic) &&

@@ -1,20 +1,32 @@
 #include "fleet/changes.h"
 
+#include "config/access.h"
+#include "net/tls.h"
+
 #include <inttypes.h>
 
 #define MOST_NAMES 5
 
-/* The nodes that changed in one way. */
+/* The nodes or users that changed in one way. */
 struct tally {
     const char *verb;
     size_t count;
     struct text names;
 };
 
-static void tally_add(struct tally *tally, const struct config_node *node)
+static void tally_add(struct tally *tally, const char *name)
 {
     if (tally->count++ < MOST_NAMES)
-        text_printf(&tally->names, " %s", node->name);
+        text_printf(&tally->names, " %s", name);
+}
+
+static void tally_finish(struct tally *tally, struct text *out)
+{
+    if (tally->count > 0)
+        text_printf(out, ", %s%s", tally->verb, text_string(&tally->names));
+    if (tally->count > MOST_NAMES)
+        text_printf(out, " and %zu more", tally->count - MOST_NAMES);
+    text_free(&tally->names);
 }
 
 static int compare_nodes(const void *a, const void *b)
@@ -45,15 +57,15 @@ static void describe_nodes(const struct placement *previous, const struct placem
     const struct config_node **after = sorted_nodes(placement);
     for (const struct config_node **old = before, **fresh = after; *old || *fresh;) {
         if (!*fresh || (*old && compare_nodes(old, fresh) < 0)) {
-            tally_add(&removed, *old++);
+            tally_add(&removed, (*old++)->name);
         } else if (!*old || compare_nodes(old, fresh) > 0) {
-            tally_add(&added, *fresh++);
+            tally_add(&added, (*fresh++)->name);
         } else {
             if ((*old)->weight != (*fresh)->weight)
-                tally_add(&reweighted, *fresh);
+                tally_add(&reweighted, (*fresh)->name);
             if (!address_equals(&(*old)->address, &(*fresh)->address) ||
                 !plan_sentinels_equal(&(*old)->sentinel, &(*fresh)->sentinel))
-                tally_add(&readdressed, *fresh);
+                tally_add(&readdressed, (*fresh)->name);
             old++;
             fresh++;
         }
@@ -61,14 +73,79 @@ static void describe_nodes(const struct placement *previous, const struct placem
     free(before);
     free(after);
 
-    struct tally *tallies[] = {&added, &removed, &reweighted, &readdressed};
-    for (size_t i = 0; i < COUNT_OF(tallies); i++) {
-        if (tallies[i]->count > 0)
-            text_printf(out, ", %s%s", tallies[i]->verb, text_string(&tallies[i]->names));
-        if (tallies[i]->count > MOST_NAMES)
-            text_printf(out, " and %zu more", tallies[i]->count - MOST_NAMES);
-        text_free(&tallies[i]->names);
+    tally_finish(&added, out);
+    tally_finish(&removed, out);
+    tally_finish(&reweighted, out);
+    tally_finish(&readdressed, out);
+}
+
+static bool lists_equal(const struct config_strings *a, const struct config_strings *b)
+{
+    bool equal = a->count == b->count;
+    for (size_t i = 0; equal && i < a->count; i++)
+        equal = strcmp(a->items[i], b->items[i]) == 0;
+    return equal;
+}
+
+static bool user_is_as_before(const struct config_pool *old, const struct config_user *before,
+                              const struct config_pool *settings, const struct config_user *user)
+{
+    bool equal = lists_equal(&before->passwords, &user->passwords) &&
+                 lists_equal(&before->key_prefixes, &user->key_prefixes) &&
+                 lists_equal(&before->channel_prefixes, &user->channel_prefixes);
+    for (size_t i = 0; equal && i < command_count() + settings->commands.declared_count; i++) {
+        const struct command *command =
+            i < command_count() ? command_at(i) : &settings->commands.declared[i - command_count()];
+        equal = config_user_may_run(old, before, command) == config_user_may_run(settings, user, command);
     }
+    return equal;
+}
+
+static void describe_users(const struct config_pool *old, const struct config_pool *settings,
+                           struct text *out)
+{
+    struct tally added = {.verb = "added user"};
+    struct tally removed = {.verb = "removed user"};
+    struct tally changed = {.verb = "changed user"};
+    for (size_t i = 0; i < settings->user_count; i++) {
+        const struct config_user *user = &settings->users[i];
+        const struct config_user *before = config_user_named(old, span_of(user->name));
+        if (!before)
+            tally_add(&added, user->name);
+        else if (!user_is_as_before(old, before, settings, user))
+            tally_add(&changed, user->name);
+    }
+    for (size_t i = 0; i < old->user_count; i++)
+        if (!config_user_named(settings, span_of(old->users[i].name)))
+            tally_add(&removed, old->users[i].name);
+    tally_finish(&added, out);
+    tally_finish(&removed, out);
+    tally_finish(&changed, out);
+}
+
+static bool command_rules_equal(const struct config_pool *old, const struct config_pool *settings)
+{
+    bool equal =
+        old->commands.declared_count == settings->commands.declared_count &&
+        memcmp(old->commands.refused, settings->commands.refused, command_count() * sizeof(bool)) == 0;
+    for (size_t i = 0; equal && i < old->commands.declared_count; i++) {
+        const struct command *a = &old->commands.declared[i];
+        const struct command *b = &settings->commands.declared[i];
+        equal = strcmp(a->name, b->name) == 0 && a->flags == b->flags && a->first_key == b->first_key &&
+                a->last_key == b->last_key && a->key_step == b->key_step;
+    }
+    return equal;
+}
+
+static void describe_security(const struct pool_plan *old, const struct pool_plan *pool, struct text *out)
+{
+    describe_users(old->settings, pool->settings, out);
+    if (!command_rules_equal(old->settings, pool->settings))
+        text_printf(out, ", changed commands");
+    if (tls_context_fingerprint(old->listener_tls) != tls_context_fingerprint(pool->listener_tls))
+        text_printf(out, ", changed tls certificates");
+    if (tls_context_fingerprint(old->node_tls) != tls_context_fingerprint(pool->node_tls))
+        text_printf(out, ", changed node_tls certificates");
 }
 
 #define SETTING(member)                                                                                      \
@@ -119,6 +196,7 @@ static void describe_pool(const struct pool_plan *old, const struct pool_plan *p
     if (placement_fingerprint(old->placement) != fingerprint)
         text_printf(&changes, ", new ring %016" PRIx64, fingerprint);
     describe_settings(old->settings, pool->settings, &changes);
+    describe_security(old, pool, &changes);
     if (changes.length > 0)
         text_printf(out, "; pool %s:%s", pool->settings->name, text_string(&changes) + 1);
     text_free(&changes);
@@ -132,12 +210,36 @@ static bool is_continued(const struct plan *plan, size_t old)
     return false;
 }
 
+static void describe_process(const struct plan *previous, const struct plan *plan, struct text *out)
+{
+    const struct config *old = previous->config;
+    const struct config *config = plan->config;
+    const struct {
+        const char *name;
+        bool changed;
+    } settings[] = {
+        {"admin", previous->admin != plan->admin},
+        {"control_socket", previous->control != plan->control},
+        {"zone", strcmp(old->zone ? old->zone : "", config->zone ? config->zone : "") != 0},
+        {"watch", old->watch != config->watch},
+        {"drain_timeout", old->drain_timeout != config->drain_timeout},
+        {"log", old->log.level != config->log.level || old->log.format != config->log.format},
+        {"limits",
+         old->limits.clients != config->limits.clients || old->limits.memory != config->limits.memory},
+    };
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        if (settings[i].changed)
+            text_printf(out, "; changed %s", settings[i].name);
+}
+
 void changes_describe(const struct plan *previous, const struct plan *plan, struct text *out)
 {
     text_printf(out, "%s (%s)", plan->config->path, plan->config->version);
     size_t unchanged = out->length;
     if (!previous || previous->workers != plan->workers)
         text_printf(out, "; workers: %u", plan->workers);
+    if (previous)
+        describe_process(previous, plan, out);
     for (const struct pool_plan *pool = plan->pools; pool < plan->pools + plan->pool_count; pool++) {
         if (previous && pool->predecessor >= 0) {
             describe_pool(&previous->pools[pool->predecessor], pool, out);

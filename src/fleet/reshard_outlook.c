@@ -9,6 +9,7 @@
 
 #define LONGEST_HOLD 2000
 #define PROGRESS_LOG_INTERVAL 10000
+#define STALLED "the sweep, which has stalled"
 
 static const struct fleet_node *first_not_up(const struct fleet_pool *pool, const struct placement *placement)
 {
@@ -114,6 +115,14 @@ static void look_for_dead_sources(const struct fleet_pool *pool, struct ring_out
     }
 }
 
+struct span reshard_public_reason(const struct text *reason)
+{
+    struct span shown = span_of(text_string(reason));
+    if (span_starts_with(shown, SPAN(STALLED)))
+        shown.length = strcspn(shown.data, "'\"`");
+    return shown;
+}
+
 static void note_reason(struct fleet_pool *pool, struct text reason)
 {
     struct reshard *reshard = &pool->reshard;
@@ -121,8 +130,8 @@ static void note_reason(struct fleet_pool *pool, struct text reason)
         text_clear(&reason);
     if (reason.length && !span_equals(text_span(&reason), text_span(&reshard->waiting_for)) &&
         reshard_is_busy(pool))
-        log_warning("ring_waiting", "pool %s: the change of ring waits for %s", pool->settings->name,
-                    reason.data);
+        log_warning("ring_waiting", "pool %s: the change of ring waits for %.*s", pool->settings->name,
+                    (int)reshard_public_reason(&reason).length, reason.data);
     text_free(&reshard->waiting_for);
     reshard->waiting_for = reason;
 }
@@ -152,7 +161,7 @@ struct ring_outlook reshard_outlook(struct fleet_pool *pool, struct text *forgot
     if (record->head.phase == RING_MOVING)
         look_for_dead_sources(pool, &outlook, forgotten, &reason);
     if (outlook.stalled)
-        wait_for(&reason, "the sweep, which has stalled: %s", reshard->progress.stall);
+        wait_for(&reason, STALLED ": %s", reshard->progress.stall);
     note_reason(pool, reason);
     return outlook;
 }
@@ -166,8 +175,8 @@ double reshard_share_done(const struct reshard *reshard)
 double reshard_seconds_left(const struct reshard *reshard)
 {
     double done = reshard_share_done(reshard);
-    return done > 0 && !reshard->progress.stall[0] ? (double)reshard->swept_for / 1000 * (1 - done) / done
-                                                   : -1;
+    bool held_up = reshard->progress.stall[0] || reshard->waiting_for.length > 0;
+    return done > 0 && !held_up ? (double)reshard->swept_for / 1000 * (1 - done) / done : -1;
 }
 
 double reshard_keys_per_second(const struct reshard *reshard)
@@ -227,12 +236,27 @@ static void exchange_with_worker(struct visit *visit, struct worker *worker)
     text_append(&pool->ring_info, text_span(&exchange->lines));
 }
 
+/* Nobody can count a dead source's keys, so it stands for an equal part of the sweep. */
+static uint64_t keys_within_reach(const struct fleet_pool *pool, uint64_t total)
+{
+    const struct placement *from = pool->reshard.record.from;
+    uint32_t sources = placement_node_count(from);
+    uint32_t reachable = 0;
+    for (uint32_t i = 0; i < sources; i++) {
+        const struct fleet_node *node = fleet_pool_find_node(pool, placement_node(from, i)->name);
+        reachable += node->forgotten || server_is_up(node->primary);
+    }
+    return sources ? total * reachable / sources : 0;
+}
+
 static void take_own_progress(struct fleet_pool *pool, const struct sweep_progress *progress)
 {
     struct reshard *reshard = &pool->reshard;
     if (!reshard->sweeps || progress->move_id != reshard_move_id(pool))
         return;
     reshard->progress = *progress;
+    if (!progress->done)
+        reshard->progress.scanned = LESSER(progress->scanned, keys_within_reach(pool, progress->total));
     reshard->swept_for = uv_now(&pool->fleet->loop) - reshard->sweep_began_at;
 }
 
@@ -255,7 +279,7 @@ static void describe(const struct fleet_pool *pool, struct text *lines)
                 "ring_phase:%s\r\nfile_fingerprint:%016" PRIx64 "\r\nlive_proxies:%zu\r\nring_waiting_for:",
                 ring_phase_name(reshard->record.head.phase), placement_fingerprint(pool->plan->placement),
                 reshard->peers.count);
-    text_append_escaped(lines, text_span(&reshard->waiting_for));
+    text_append_escaped(lines, reshard_public_reason(&reshard->waiting_for));
     text_append(lines, SPAN("\r\n"));
     if (reshard->record.head.phase == RING_MOVING)
         text_printf(lines,
@@ -265,15 +289,24 @@ static void describe(const struct fleet_pool *pool, struct text *lines)
                     reshard_keys_per_second(reshard), reshard_seconds_left(reshard));
 }
 
+static void log_progress(const struct fleet_pool *pool)
+{
+    const struct reshard *reshard = &pool->reshard;
+    char left[32] = "time left unknown";
+    if (reshard_seconds_left(reshard) >= 0)
+        (void)snprintf(left, sizeof left, "%.0f s left", reshard_seconds_left(reshard));
+    log_info("move_progress", "pool %s: %.0f%% swept, %" PRIu64 " keys moved, %.0f a second, %s",
+             pool->settings->name, reshard_share_done(reshard) * 100, reshard->progress.moved,
+             reshard_keys_per_second(reshard), left);
+}
+
 void reshard_exchange_progress(struct fleet_pool *pool)
 {
     struct reshard *reshard = &pool->reshard;
     uint64_t now = uv_now(&pool->fleet->loop);
     if (reshard->record.head.phase == RING_MOVING && now - reshard->logged_at >= PROGRESS_LOG_INTERVAL) {
         reshard->logged_at = now;
-        log_info("move_progress", "pool %s: %.0f%% swept, %" PRIu64 " keys moved, %.0f a second, %.0f s left",
-                 pool->settings->name, reshard_share_done(reshard) * 100, reshard->progress.moved,
-                 reshard_keys_per_second(reshard), GREATER(reshard_seconds_left(reshard), 0));
+        log_progress(pool);
     }
     struct text lines = {0};
     describe(pool, &lines);

@@ -1,4 +1,4 @@
-/* Private to the reshard files: what a round has found, for the rules and for people. */
+/* What a round of resharding has found, for the rules and for people. Control thread only. */
 #pragma once
 
 #include "fleet/reshard.h"
@@ -20,3 +20,7 @@ void reshard_exchange_progress(struct fleet_pool *pool);
 /* Progress as the sweeping proxy shares it through the nodes. */
 void reshard_share_progress(struct fleet_pool *pool, struct fleet_node *node);
 void reshard_take_progress(struct fleet_pool *pool, struct span written);
+
+/* What a change waits for, as logs, INFO and HTTP may show it: a node's error ends where it begins to quote,
+ * since it may quote a key. */
+struct span reshard_public_reason(const struct text *reason);

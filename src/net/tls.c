@@ -10,6 +10,7 @@ struct tls_context {
     atomic_uint references;
     SSL_CTX *ssl;
     bool accepts;
+    uint64_t fingerprint;
 };
 
 static bool refuse_file(struct text *error, const char *role, const char *path)
@@ -71,6 +72,28 @@ static bool load_trust(SSL_CTX *ssl, const struct tls_files *files, bool accepts
     return true;
 }
 
+static uint64_t digest_of(const X509 *certificate)
+{
+    uint64_t digest[EVP_MAX_MD_SIZE / sizeof(uint64_t)] = {0};
+    if (certificate)
+        X509_digest(certificate, EVP_sha256(), (unsigned char *)digest, NULL);
+    return digest[0];
+}
+
+/* Only before the context is shared: handshakes may add to its store. */
+static uint64_t fingerprint_of(SSL_CTX *ssl)
+{
+    uint64_t sum = 1 + digest_of(SSL_CTX_get0_certificate(ssl));
+    STACK_OF(X509) *chain = NULL;
+    SSL_CTX_get0_chain_certs(ssl, &chain);
+    for (int i = 0; i < sk_X509_num(chain); i++)
+        sum += digest_of(sk_X509_value(chain, i));
+    const STACK_OF(X509_OBJECT) *trusted = X509_STORE_get0_objects(SSL_CTX_get_cert_store(ssl));
+    for (int i = 0; i < sk_X509_OBJECT_num(trusted); i++)
+        sum += digest_of(X509_OBJECT_get0_X509(sk_X509_OBJECT_value(trusted, i)));
+    return sum;
+}
+
 static struct tls_context *context_new(const struct tls_files *files, bool accepts, struct text *error)
 {
     ERR_clear_error();
@@ -100,7 +123,8 @@ static struct tls_context *context_new(const struct tls_files *files, bool accep
         return NULL;
     }
     struct tls_context *context = allocate(sizeof(*context));
-    *context = (struct tls_context){.references = 1, .ssl = ssl, .accepts = accepts};
+    *context = (struct tls_context){
+        .references = 1, .ssl = ssl, .accepts = accepts, .fingerprint = fingerprint_of(ssl)};
     return context;
 }
 
@@ -112,6 +136,11 @@ struct tls_context *tls_context_for_listener(const struct tls_files *files, stru
 struct tls_context *tls_context_for_dialer(const struct tls_files *files, struct text *error)
 {
     return context_new(files, false, error);
+}
+
+uint64_t tls_context_fingerprint(const struct tls_context *context)
+{
+    return context ? context->fingerprint : 0;
 }
 
 struct tls_context *tls_context_retain(struct tls_context *context)

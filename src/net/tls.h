@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+#include <stdint.h>
+
 struct tls_context;
 
 struct tls_files {
@@ -15,6 +17,9 @@ struct tls_files {
 /* Return one reference, or NULL with the cause in `error`. */
 struct tls_context *tls_context_for_listener(const struct tls_files *files, struct text *error);
 struct tls_context *tls_context_for_dialer(const struct tls_files *files, struct text *error);
+
+/* Differs when the certificates shown or trusted do. 0 for NULL. */
+uint64_t tls_context_fingerprint(const struct tls_context *context);
 
 /* Both accept NULL. */
 struct tls_context *tls_context_retain(struct tls_context *context);

@@ -1,6 +1,7 @@
 #include "proxy/access.h"
 
 #include "proxy/feature.h"
+#include "proxy/transaction.h"
 #include "routing/records.h"
 
 bool access_is_restricted(const struct config_user *user)
@@ -31,7 +32,8 @@ bool access_allows_subscription(const struct client *client, struct span name, b
 /* These change or reveal keys without naming them, so no prefix can hold them in. */
 static bool reaches_all_keys(const struct command *command)
 {
-    static const char *const names[] = {"flushall", "flushdb", "slowlog|get", "debug", NULL};
+    static const char *const names[] = {"flushall", "flushdb", "slowlog|get", "commandlog|get",
+                                        "acl|log",  "debug",   NULL};
     return command->kind != KIND_KEYED && command_is_one_of(command, names);
 }
 
@@ -71,6 +73,8 @@ static bool may_use_channels(const struct config_user *user, const struct comman
     };
     if (user->channel_prefixes.count == 0 || command->kind != KIND_SPECIAL)
         return true;
+    if (strcmp(command->name, "slowlog|get") == 0) /* it quotes what others published */
+        return false;
     for (size_t use = 0; use < COUNT_OF(uses); use++) {
         if (strcmp(uses[use].command, command->name) != 0)
             continue;
@@ -84,11 +88,34 @@ static bool may_use_channels(const struct config_user *user, const struct comman
     return true;
 }
 
+/* A reload may have narrowed the user since these were queued. Steps with no key pass this gate themselves.
+ */
+static bool may_run_steps(const struct config_pool *settings, const struct config_user *user,
+                          const struct step *step)
+{
+    for (; step; step = step->next) {
+        if (step->kind != STEP_KEYED && step->kind != STEP_SPLIT)
+            continue;
+        struct span frame = step->frame.span;
+        value_next(&frame);
+        const struct command *command =
+            step->command ? step->command : config_declared_command(settings, value_next(&frame).string);
+        if (!command || !config_user_may_run(settings, user, command))
+            return false;
+        for (size_t i = 0; i < step->key_count; i++) {
+            if (!is_within(&user->key_prefixes, step->keys[i].name, ""))
+                return false;
+        }
+    }
+    return true;
+}
+
 static bool check_access(struct request *request, const struct invocation *invocation)
 {
     const struct config_user *user = request->client->user;
     const struct command *command = request->command;
-    if (!config_user_may_run(request->client->pool->view->settings, user, command))
+    const struct config_pool *settings = request->client->pool->view->settings;
+    if (!config_user_may_run(settings, user, command))
         request_reject(request, CAUSE_AUTH, "NOPERM this user has no permissions to run the '%s' command",
                        command->name);
     else if (!may_use_keys(user, command, invocation))
@@ -97,6 +124,9 @@ static bool check_access(struct request *request, const struct invocation *invoc
     else if (!may_use_channels(user, command, invocation))
         request_reject(request, CAUSE_AUTH,
                        "NOPERM this user has no permissions to access one of the channels used as arguments");
+    else if (!request->committed && !may_run_steps(settings, user, transaction_steps(request).first))
+        transaction_abort(request, CAUSE_AUTH,
+                          SPAN("-NOPERM this user's permissions changed after MULTI\r\n"));
     else
         return true;
     return false;

@@ -7,5 +7,6 @@ bool access_is_restricted(const struct config_user *user);
 
 bool access_allows_subscription(const struct client *client, struct span name, bool is_pattern);
 
-/* For commands that list keys: false for the proxies' records, and for keys outside the user's prefixes. */
+/* For whatever names keys to a client: false for the proxies' records, and for keys outside the user's
+ * prefixes. */
 bool access_shows_key(const struct client *client, struct span key);

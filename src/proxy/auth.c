@@ -1,19 +1,11 @@
 #include "proxy/auth.h"
 
+#include "config/access.h"
 #include "proxy/access.h"
 #include "proxy/feature.h"
 
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
-
-static const struct config_user *find_user(const struct config_pool *settings, struct span name)
-{
-    for (size_t i = 0; i < settings->user_count; i++) {
-        if (span_equals(span_of(settings->users[i].name), name))
-            return &settings->users[i];
-    }
-    return NULL;
-}
 
 /* Through digests, so that the time taken tells neither a password's bytes nor its length. */
 static bool is_password(struct span offered, const char *password)
@@ -42,7 +34,7 @@ void auth_log_out(struct client *client)
 bool auth_log_in(struct request *request, struct span user, struct span password)
 {
     const struct config_pool *settings = request->view->settings;
-    const struct config_user *found = find_user(settings, user);
+    const struct config_user *found = config_user_named(settings, user);
     bool accepted = settings->user_count == 0 && span_equals(user, SPAN("default"));
     for (size_t i = 0; found && i < found->passwords.count; i++)
         accepted |= is_password(password, found->passwords.items[i]);
@@ -60,7 +52,7 @@ void auth_follow_settings(struct client *client)
     if (settings->user_count == 0) {
         become(client, NULL);
     } else if (!(client->gates & GATE_LOGIN)) {
-        become(client, find_user(settings, span_of(client_user_name(client))));
+        become(client, config_user_named(settings, span_of(client_user_name(client))));
         if (!client->user)
             client_close(client, CLOSE_RECONFIGURED);
     }

@@ -127,7 +127,7 @@ void subscription_leave(struct hub *hub, struct subscription *subscription,
 void subscription_free(struct hub *hub, struct subscription *subscription);
 
 /* `message` is a node's whole RESP2 frame. */
-void topic_deliver(struct topic *topic, const struct feed *from, struct bytes message);
+void topic_deliver(struct topic *topic, const struct feed *from, struct bytes message, struct span key);
 void topic_disconnect(struct topic *topic);
 
 /* pubsub_hub.c */
@@ -144,6 +144,7 @@ void hub_close(struct pool *pool);
 /* pubsub_reserved.c */
 
 /* True for a message about the proxies' own channels or keys. */
-bool message_is_reserved(struct span channel, struct span payload);
+/* The key that a keyspace notification is about. Any other message gives NULL data. */
+struct span message_key(struct span channel, struct span payload);
 bool channel_is_reserved(struct span channel);
 bool channel_is_from_keyspace(struct span channel);

@@ -15,14 +15,13 @@ bool channel_is_reserved(struct span channel)
     return key_is_reserved(channel);
 }
 
-bool message_is_reserved(struct span channel, struct span payload)
+struct span message_key(struct span channel, struct span payload)
 {
     if (span_starts_with(channel, KEYEVENT_PREFIX))
-        return key_is_reserved(payload);
-    if (!span_starts_with(channel, KEYSPACE_PREFIX))
-        return channel_is_reserved(channel);
-    const char *colon = memchr(channel.data, ':', channel.length);
-    return colon && key_is_reserved(span_after(channel, (size_t)(colon + 1 - channel.data)));
+        return payload;
+    const char *colon =
+        span_starts_with(channel, KEYSPACE_PREFIX) ? memchr(channel.data, ':', channel.length) : NULL;
+    return colon ? span_after(channel, (size_t)(colon + 1 - channel.data)) : (struct span){0};
 }
 
 bool pubsub_admit(struct request *request, enum topic_kind kind, struct span name)

@@ -1,6 +1,8 @@
 /* Who is subscribed to what, and handing them its messages. */
 #include "proxy/pubsub_hub.h"
 
+#include "proxy/access.h"
+
 const struct topic_words topic_words[TOPIC_KIND_COUNT] = {
     [TOPIC_CHANNEL] = {"subscribe", "unsubscribe", "message"},
     [TOPIC_PATTERN] = {"psubscribe", "punsubscribe", "pmessage"},
@@ -124,14 +126,15 @@ static bool waits_for(const struct subscription *subscription, const struct feed
     return false;
 }
 
-void topic_deliver(struct topic *topic, const struct feed *from, struct bytes message)
+void topic_deliver(struct topic *topic, const struct feed *from, struct bytes message, struct span key)
 {
     struct bytes encoded[PROTOCOL_COUNT] = {[RESP2] = message};
     LIST_EACH (item, &topic->subscriptions) {
         struct subscription *subscription = CONTAINER_OF(item, struct subscription, in_topic);
         struct subscriber *subscriber = subscription->of.subscriber;
         struct client *client = subscriber->client;
-        if (waits_for(subscription, from) || client->phase >= CLIENT_ENDED)
+        if (waits_for(subscription, from) || client->phase >= CLIENT_ENDED ||
+            (key.data && !access_shows_key(client, key)))
             continue;
         if (client->kind.protocol == RESP3 && !encoded[RESP3].owner)
             encoded[RESP3] = copy_as_push(message.span);

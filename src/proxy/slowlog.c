@@ -33,8 +33,8 @@ static void put_arguments(struct text *out, const struct request *request)
 {
     struct span rest = request->bytes.span;
     int64_t argc = value_next(&rest).number;
-    bool may_hold_secret =
-        (request->command->flags & COMMAND_BEFORE_AUTH) || request->command->kind == KIND_ADMIN;
+    bool may_hold_secret = (request->command->flags & COMMAND_BEFORE_AUTH) ||
+                           request->command->kind == KIND_ADMIN || request->command->kind == KIND_REFUSED;
     int64_t shown = may_hold_secret ? 1 : argc > MOST_ARGUMENTS ? MOST_ARGUMENTS - 1 : argc;
     resp_put_header(out, '*', shown + (shown < argc));
     for (int64_t i = 0; i < shown; i++)

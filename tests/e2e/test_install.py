@@ -33,7 +33,8 @@ def test_install_stages_under_destdir_and_keeps_the_fleet_file(lab):
     stage = lab.path("a stage")
     make("install", f"DESTDIR={stage}")
     assert {"usr/local/bin/ringway", "usr/local/share/man/man1/ringway.1", "etc/ringway/fleet.yaml",
-            "usr/local/lib/systemd/system/ringway.socket"} <= files_under(stage)
+            "usr/local/lib/systemd/system/ringway.socket", "usr/local/share/doc/ringway/docs/placement.svg",
+            "usr/local/share/doc/ringway/conf/monitoring/alerts.yml"} <= files_under(stage)
     unit = (stage / "usr/local/lib/systemd/system/ringway.service").read_text()
     assert "ExecStart=/usr/local/bin/ringway serve /etc/ringway/fleet.yaml\n" in unit
 

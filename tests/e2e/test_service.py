@@ -9,6 +9,7 @@ import select
 import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import pytest
 
 from harness import PATIENCE, RINGWAY, Client, ringway, wait_until
 from harness.addresses import accepts_connections
+from harness.admin import fetch, watched
 from harness.load import Load
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
@@ -60,6 +62,11 @@ def frozen_thread(thread):
         yield
     finally:
         ptrace(PTRACE_DETACH, thread, None, None)
+
+
+def last_worker(proxy):
+    return max(int(task.name) for task in Path(f"/proc/{proxy.pid}/task").iterdir()
+               if (task / "comm").read_text() == "ringway-worker\n")
 
 
 class Lineage:
@@ -167,11 +174,20 @@ def test_the_watchdog_starves_while_a_worker_is_stuck(lab):
                       env={**manager.env, "WATCHDOG_USEC": "100000"})
     manager.expect("READY")
     manager.expect("WATCHDOG")
-    workers = [int(task.name) for task in Path(f"/proc/{proxy.pid}/task").iterdir()
-               if (task / "comm").read_text() == "ringway-worker\n"]
-    with frozen_thread(max(workers)):
+    with frozen_thread(last_worker(proxy)):
         wait_until(lambda: manager.receive(within=0.5) is None, "the watchdog's messages to end")
     manager.expect("WATCHDOG")
+
+
+def test_the_liveness_probe_fails_while_a_worker_is_stuck(lab):
+    proxy = watched(lab, 1, top={"workers": 2})
+    admin = proxy.fleet["admin"]
+    with ThreadPoolExecutor(3) as threads, frozen_thread(last_worker(proxy)):
+        asking = threads.submit(ringway, "status", proxy.path)
+        answers = threads.map(lambda path: fetch(admin, path), ["/healthz", "/metrics"])
+        assert [(code, "worker" in body) for code, body in answers] == [(503, True)] * 2
+        assert asking.result().returncode == 1 and "worker" in asking.result().stderr
+    assert fetch(admin, "/healthz") == (200, "ok\n")
 
 
 def test_activated_sockets_serve_and_outlive_reloads_and_upgrades(lab):

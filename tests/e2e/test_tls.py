@@ -98,13 +98,44 @@ def test_probes_use_tls_and_the_client_certificate(lab, authority):
     wait_until(lambda: proxy.call("SET", "k", "v") == OK)
 
 
-def test_sentinels_and_dedicated_connections_use_tls(lab, authority):
-    node, port = authority.node(), lab.port()
-    settings = lab.path("sentinel.conf")
+def sentinel_entry(lab, node, authority, **options):
+    """Starts a Sentinel for the node, with a certificate from `authority`."""
+    port = lab.port()
+    settings = lab.path(f"sentinel-{port}.conf")
     settings.write_text(f"bind 127.0.0.1\nsentinel monitor group 127.0.0.1 {node.port} 1\n")
-    lab.process("redis-sentinel", settings, *authority.server_options(port))
-    proxy = lab.proxy([{"name": "shard", "sentinel": {"group": "group", "addresses": [f"127.0.0.1:{port}"]}}],
-                      health=QUICK, node_tls={"ca": authority.certificate})
+    sentinel = lab.process("redis-sentinel", settings, *authority.server_options(port, **options))
+    sentinel.wait_alive(lambda: "+monitor" in sentinel.log(), "monitoring")
+    return {"name": "shard", "sentinel": {"group": "group", "addresses": [f"127.0.0.1:{port}"]}}
+
+
+@pytest.mark.parametrize("hosts, trusted, cause", [
+    ("IP:127.0.0.2", True, "IP address mismatch"),
+    ("IP:127.0.0.1", False, "certificate was refused"),
+])
+def test_a_sentinel_with_the_wrong_certificate_is_not_believed(lab, authority, hosts, trusted, cause):
+    issuer = authority if trusted else Authority(lab, "other")
+    entry = sentinel_entry(lab, authority.node(), issuer, hosts=hosts)
+    proxy = lab.proxy([entry], health=QUICK, node_tls={"ca": authority.certificate})
+    proxy.wait_event("sentinel_lost|node_down", cause)
+    assert proxy.call("SET", "k", "v").startswith(b"-")
+
+
+def test_keys_move_over_tls(lab, authority):
+    nodes = [authority.node(verify_clients=True) for _ in range(2)]
+    identity = authority.issue("proxy")
+    proxy = lab.proxy(nodes[:1], health=QUICK, node_tls={"ca": authority.certificate, **identity})
+    keys = [f"key:{i}" for i in range(200)]
+    proxy.client().pipeline([("SET", key, "v") for key in keys])
+    proxy.add_node(nodes[1])
+    assert proxy.reload()
+    assert proxy.value("MGET", *keys) == [b"v"] * 200
+    assert nodes[1].client(tls=authority.client_context(identity)).value("KEYS", "key:*")
+
+
+def test_sentinels_and_dedicated_connections_use_tls(lab, authority):
+    entry = sentinel_entry(lab, authority.node(verify_clients=True), authority, verify_clients=True)
+    proxy = lab.proxy([entry], health=QUICK,
+                      node_tls={"ca": authority.certificate, **authority.issue("proxy")})
     wait_until(lambda: proxy.call("SET", "k", "v") == OK)
 
     waiter, subscriber = proxy.client(), proxy.client()
@@ -140,6 +171,9 @@ def test_a_reload_rotates_certificates_and_drops_nobody(lab, authority):
             assert proxy.reload()
             assert served_certificate() == ssl.PEM_cert_to_DER_cert(Path(identity["certificate"]).read_text())
             load.wait_rounds(5)
+        assert proxy.reload()
+        assert ["changed tls certificates, changed node_tls certificates" in line
+                for line in proxy.events("reloaded")] == [True, True, True, False]
 
         before = served_certificate()
         Path(identity["key"]).write_text(Path(authority.issue("other")["key"]).read_text())

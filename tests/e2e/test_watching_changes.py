@@ -1,6 +1,7 @@
 """Outages and changes of ring, as status, metrics and explain show them."""
 
 import json
+import math
 
 from harness import ringway, wait_until
 from harness.admin import Metrics, fetch, status, watched
@@ -80,11 +81,17 @@ def test_forget_ends_the_wait_for_a_dead_node(lab):
     for name, cause in ((dead.name, "still in the fleet file"), ("nobody", "no node 'nobody'")):
         refused = ringway("forget", proxy.path, name)
         assert refused.returncode == 1 and cause in refused.stderr
+    proxy.client().pipeline([("SET", f"other:{i}", "v") for i in range(300)])
     dead.kill()
     proxy.remove_node(dead)
     assert proxy.reload(settle=False)
     wait_until(lambda: "ringway forget" in change_of(proxy).get("waiting_for", ""))
     assert pool_of(proxy)["nodes"][2]["role"] == "leaving"
+    wait_until(lambda: change_of(proxy)["progress"] > 0.5)
+    assert change_of(proxy)["progress"] < 0.9 and "seconds_left" not in change_of(proxy)
+    assert not proxy.events("move_progress", " 0 s left")
+    assert "ringway forget" in fetch(proxy.fleet["admin"], "/status")[1]
+    assert math.isnan(Metrics(proxy)("ringway_reshard_remaining_seconds"))
     assert ringway("forget", proxy.path, dead.name).returncode == 0
     wait_until(lambda: "change" not in pool_of(proxy))
     assert proxy.call("SET", key, "v") == b"+OK\r\n"
@@ -96,5 +103,7 @@ def test_only_the_owner_reads_the_error_behind_a_stall(lab):
     proxy.add_node(lab.node(args=["--rename-command", "RESTORE", ""]))
     assert proxy.reload(settle=False)
     wait_until(lambda: "says" in change_of(proxy).get("waiting_for", ""))
-    public = fetch(proxy.fleet["admin"], "/status")[1]
-    assert "stalled" in public and "cannot move a key" not in public and "secret" not in public
+    proxy.wait_event("ring_waiting", "stalled")
+    wait_until(lambda: proxy.info("ringway")["ring_waiting_for"])
+    for public in fetch(proxy.fleet["admin"], "/status")[1], proxy.log(), str(proxy.info("ringway")):
+        assert "stalled" in public and "secret" not in public

@@ -115,7 +115,7 @@ static void a_users_rules_apply_in_order(void **state)
     static const char *const rights[][2] = {
         {"get", "yyny"},    {"set", "ynny"},  {"keys", "ynnn"},           {"incr", "yyny"},
         {"strlen", "ynny"}, {"ping", "yyyy"}, {"client|setname", "yyyy"}, {"client|kill", "ynnn"},
-        {"select", "yyny"}, {"auth", "yyyy"}, {"script|load", "ynyy"},    {"m.get", "yyny"},
+        {"select", "yyny"}, {"auth", "yyyy"}, {"script|load", "ynyn"},    {"m.get", "yyny"},
         {"m.set", "ynny"},
     };
     for (size_t i = 0; i < COUNT_OF(rights); i++) {
