@@ -1,6 +1,7 @@
 #include "admin/metrics.h"
 
 #include "admin/exposition.h"
+#include "admin/top.h"
 #include "base/bytes.h"
 
 #include <inttypes.h>
@@ -172,6 +173,7 @@ static void put_pool(struct exposition *out, const struct pool_report *pool)
     put_ring(out, pool);
     put_connections(out, pool);
     put_requests(out, pool);
+    top_put_metrics(out, pool);
     put_failover(out, pool);
     put_resharding(out, pool);
     for (size_t i = 0; i < pool->node_count; i++) {
