@@ -36,7 +36,11 @@ void presence_close(struct fleet_node *node)
 
 static void on_failed(void *context)
 {
-    presence_close(context);
+    struct fleet_node *node = context;
+    bool was_seen = node->seat.presence.confirmed;
+    presence_close(node);
+    if (was_seen)
+        reshard_doubt(node->pool);
 }
 
 static void on_news(void *context, struct span channel, struct span message)

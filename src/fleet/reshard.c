@@ -15,6 +15,9 @@
 #define BRISK_PAUSE 20
 #define SWEEP_PAUSE 100
 
+/* Every node gets a record that names every node, so a large fleet takes several rounds. */
+#define MOST_BYTES_A_ROUND (8 * KIB * KIB)
+
 /* After a flush the live proxies write their record again. A starting one waits this long for that. */
 #define LONGEST_WAIT_FOR_RECORD 2000
 
@@ -76,6 +79,8 @@ void reshard_hurry(struct fleet_pool *pool)
 
 bool reshard_admits(struct fleet_node *node, bool healthy)
 {
+    /* The operator gave up a node that was dead, not one that has come back since. */
+    node->seat.given_up &= !server_is_up(node->primary);
     if (!healthy) {
         node->seat.admitted = false;
         presence_close(node);
@@ -83,6 +88,20 @@ bool reshard_admits(struct fleet_node *node, bool healthy)
         reshard_hurry(node->pool);
     }
     return node->seat.admitted || !is_active(node->pool);
+}
+
+void reshard_doubt(struct fleet_pool *pool)
+{
+    reshard_hurry(pool);
+    LIST_EACH (item, &pool->nodes) {
+        if (CONTAINER_OF(item, struct fleet_node, link)->seat.presence.confirmed)
+            return;
+    }
+    LIST_EACH (item, &pool->nodes) {
+        struct fleet_node *node = CONTAINER_OF(item, struct fleet_node, link);
+        node->seat.admitted = false;
+        fleet_node_review(node);
+    }
 }
 
 bool reshard_forget(struct fleet_pool *pool, const char *name, struct text *error)
@@ -105,10 +124,13 @@ static void rest(void *owner)
     struct fleet_pool *pool = owner;
     struct reshard *reshard = &pool->reshard;
     uint32_t pause = pool->settings->health.interval;
-    if (ring_phase_holds(reshard->record.head.phase) || (!reshard->ready && reshard->peers.count > 0))
+    /* While keys move, each round asks every node. */
+    size_t sweep_pause = GREATER(SWEEP_PAUSE, pool->nodes_by_name.count / 4);
+    if (ring_phase_holds(reshard->record.head.phase) || reshard->spreads ||
+        (!reshard->ready && reshard->peers.count > 0))
         pause = LESSER(pause, BRISK_PAUSE);
     else if (reshard->sweeps)
-        pause = LESSER(pause, GREATER(LESSER(now(pool) - reshard->sweep_began_at, SWEEP_PAUSE), 2));
+        pause = LESSER(pause, GREATER(LESSER(now(pool) - reshard->sweep_began_at, sweep_pause), 2));
     round_rest(reshard->round, begin_round, pause);
 }
 
@@ -322,15 +344,17 @@ static void on_proposed(void *owner, struct fleet_node *anchor, const redisReply
 
 static void spread(struct fleet_pool *pool, const struct ring_record *record)
 {
+    size_t sent = 0;
     LIST_EACH (item, &pool->nodes) {
         struct fleet_node *node = CONTAINER_OF(item, struct fleet_node, link);
         struct span theirs = text_span(&node->seat.head);
-        if (node->routed && seat_answered(node) && !node->seat.refuses &&
+        if (sent < MOST_BYTES_A_ROUND && node->routed && seat_answered(node) && !node->seat.refuses &&
             !span_equals(theirs, text_span(&record->parts[PART_HEAD]))) {
-            ring_record_store(record, pool->reshard.round, node, theirs, on_stored);
+            sent += ring_record_store(record, pool->reshard.round, node, theirs, on_stored);
             pool->reshard.wants_all = true;
         }
     }
+    pool->reshard.spreads = sent >= MOST_BYTES_A_ROUND;
 }
 
 static void after_proposal(void *owner)
@@ -349,6 +373,15 @@ static void after_proposal(void *owner)
     adopt(pool);
 }
 
+/* A step may replace only the record that it follows from, and not one that this round has just learnt of. */
+static bool can_propose_to(const struct fleet_node *anchor)
+{
+    const struct ring_record *record = &anchor->pool->reshard.record;
+    return seat_answered(anchor) &&
+           (!record->head.epoch ||
+            span_equals(text_span(&anchor->seat.head), text_span(&record->parts[PART_HEAD])));
+}
+
 static void propose(struct fleet_pool *pool, const struct ring_head *head, struct span forgotten)
 {
     struct reshard *reshard = &pool->reshard;
@@ -358,7 +391,7 @@ static void propose(struct fleet_pool *pool, const struct ring_head *head, struc
                         goes_on && head->phase == RING_STABLE, goes_on ? forgotten : SPAN(""));
     /* Nodes that keep no record cannot be agreed through, but can still be served. */
     reshard->won = !anchor && !reshard->record.head.epoch;
-    if (anchor && seat_answered(anchor)) {
+    if (anchor && can_propose_to(anchor)) {
         ring_record_store(&reshard->incoming, reshard->round, anchor, text_span(&anchor->seat.head),
                           on_proposed);
     } else if (!reshard->won) {

@@ -35,7 +35,8 @@ struct reshard {
     bool reads_all;
     bool announced;
     bool sweeps;
-    bool won; /* the last step proposed */
+    bool spreads; /* some nodes are still to be sent the record */
+    bool won;     /* the last step proposed */
     bool was_moving;
 };
 
@@ -58,6 +59,10 @@ uint64_t reshard_move_id(const struct fleet_pool *pool);
 
 /* For fleet_node_review. A node that has been down takes no traffic until its record has been read again. */
 bool reshard_admits(struct fleet_node *node, bool healthy);
+
+/* After a subscription was lost. With the last one gone the others may have changed the ring without this
+ * proxy, so it serves nothing until it has read the nodes again. */
+void reshard_doubt(struct fleet_pool *pool);
 
 /* The share of the move that is done, and the seconds left; negative where that cannot be told yet. */
 double reshard_share_done(const struct reshard *reshard);

@@ -6,13 +6,12 @@
 
 #include <xxhash.h>
 
-/* ARGV: the pool, the expected head, and the parts. */
+/* ARGV: the pool, the expected head, and then each field to write with its content. */
 static const char store_script[] =
     "local R,pool='" RING_KEY "',ARGV[1] local head=redis.call('HGET',R,pool..':head') or '' "
     "if head~=ARGV[2] then return head end " LUA_EVEN_WHEN_FULL
-    "redis.call('HSET',R,pool..':head',ARGV[3],pool..':from',ARGV[4],pool..':to',ARGV[5],pool..':forgotten',"
-    "ARGV[6]) "
-    "return ARGV[3]";
+    "for i=3,#ARGV,2 do redis.call('HSET',R,pool..':'..ARGV[i],ARGV[i+1]) end "
+    "return ARGV[4]";
 
 void ring_record_clear(struct ring_record *record)
 {
@@ -128,14 +127,26 @@ void ring_record_ask(struct round *round, struct fleet_node *node, round_callbac
               pool, pool);
 }
 
-void ring_record_store(const struct ring_record *record, struct round *round, struct fleet_node *node,
-                       struct span expected, round_callback *on_reply)
+size_t ring_record_store(const struct ring_record *record, struct round *round, struct fleet_node *node,
+                         struct span expected, round_callback *on_reply)
 {
-    struct span argv[5 + PART_COUNT] = {SPAN("EVAL"), span_of(store_script), SPAN("0"),
-                                        span_of(node->pool->settings->name), expected};
-    for (size_t i = 0; i < PART_COUNT; i++)
-        argv[5 + i] = text_span(&record->parts[i]);
-    round_send(round, node, on_reply, COUNT_OF(argv), argv);
+    static const char *const fields[PART_COUNT] = {"head", "from", "to", "forgotten"};
+    /* The steps that requests wait for change only the head, and so stay small however many nodes there are.
+     */
+    struct ring_head theirs;
+    bool has_rest = ring_head_parse(expected, &theirs) == HEAD_VALID && theirs.born == record->head.born &&
+                    theirs.digest == record->head.digest;
+    struct span argv[5 + 2 * PART_COUNT] = {SPAN("EVAL"), span_of(store_script), SPAN("0"),
+                                            span_of(node->pool->settings->name), expected};
+    size_t argc = 5;
+    size_t size = 0;
+    for (size_t i = 0; i < (has_rest ? 1 : PART_COUNT); i++) {
+        argv[argc++] = span_of(fields[i]);
+        argv[argc++] = text_span(&record->parts[i]);
+        size += record->parts[i].length;
+    }
+    round_send(round, node, on_reply, argc, argv);
+    return size;
 }
 
 void ring_record_remove(struct round *round, struct fleet_node *node)

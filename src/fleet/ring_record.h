@@ -46,7 +46,7 @@ uint64_t ring_text_id(struct span text);
 void ring_record_ask(struct round *round, struct fleet_node *node, round_callback *on_reply);
 
 /* Replaces the node's record if its head is still `expected`. The reply is the head that the node then has.
- */
-void ring_record_store(const struct ring_record *record, struct round *round, struct fleet_node *node,
-                       struct span expected, round_callback *on_reply);
+ * Returns how many bytes of the record it sent. */
+size_t ring_record_store(const struct ring_record *record, struct round *round, struct fleet_node *node,
+                         struct span expected, round_callback *on_reply);
 void ring_record_remove(struct round *round, struct fleet_node *node);

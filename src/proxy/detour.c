@@ -13,12 +13,16 @@
 #define LOOK_AHEAD_COMMANDS 512
 #define LOOK_AHEAD_BYTES (256 * KIB)
 
+/* While moves fail, each command would try again for all that follow it. */
+#define LOOK_AHEAD_PAUSE MILLISECONDS(1000)
+
 /* One key that a request is about to use. */
 struct touch {
     struct span key;
     uint32_t database;
     bool writes;
     bool by_script;
+    struct span sort; /* the command, if it is a SORT */
     struct way way;
 };
 
@@ -58,6 +62,8 @@ static bool visit_key(const struct touring *touring, const struct command *comma
                       struct touch touch)
 {
     touch.by_script = is_script(command);
+    if (command && strncmp(command->name, "sort", 4) == 0)
+        touch.sort = frame;
     touch.way = way_find(touring->request->view->route, touch.key);
     if (!touring->visit(touring->request, &touch, touring->context))
         return false;
@@ -90,6 +96,20 @@ static bool visit_touches(struct request *request, const struct invocation *invo
     return true;
 }
 
+static bool await_patterns(struct request *request, const struct touch *touch)
+{
+    struct span rest = touch->sort;
+    struct span before = SPAN("");
+    for (int64_t i = 0, argc = value_next(&rest).number; i < argc; i++) {
+        struct span argument = value_next(&rest).string;
+        if (i > 2 && (span_is_option(before, "by") || span_is_option(before, "get")) &&
+            !group_await_pattern(request, touch->database, touch->key, argument))
+            return false;
+        before = argument;
+    }
+    return true;
+}
+
 static bool await_key(struct request *request, const struct touch *touch, void *context)
 {
     (void)context;
@@ -97,6 +117,8 @@ static bool await_key(struct request *request, const struct touch *touch, void *
         hold_until_next_view(request);
         return false;
     }
+    if (touch->sort.length && !touch->way.skipped_count)
+        return await_patterns(request, touch);
     if (!touch->by_script)
         return true;
     if (touch->way.skipped_count && placement_together_route(request->view->placement, touch->key)) {
@@ -235,7 +257,9 @@ static bool relocate_keys(struct request *request, const struct invocation *invo
     struct errand *errand = allocate(sizeof *errand);
     *errand = draft;
     request_hold_client(request);
-    look_ahead(errand, request->view);
+    const struct pool *pool = request->view->pool;
+    if (pool->worker->now - pool->move_failed_at > LOOK_AHEAD_PAUSE)
+        look_ahead(errand, request->view);
     errand->waiting = (unsigned)relocation_start(&errand->own) + (unsigned)relocation_start(&errand->ahead);
     return false;
 }

@@ -1,5 +1,6 @@
 #include "proxy/group.h"
 
+#include "proxy/hold.h"
 #include "proxy/walk.h"
 
 #define KEYS_A_STEP 5000
@@ -11,7 +12,9 @@ struct group {
     struct text prefix, pattern;
     struct text walked; /* the IDs of the nodes that are done */
     struct call *waiting;
+    bool had_one_source;
     bool busy, done;
+    struct call revoking;
     struct walk walk;
 };
 
@@ -33,17 +36,15 @@ static bool has_walked(const struct group *group, uint32_t id)
     return false;
 }
 
-/* The next node that may hold keys of the group, or NO_NODE. Without the same route before, that is any. */
+/* The next node that may hold keys of the group, or NO_NODE. If they were not together before, that is any.
+ */
 static uint32_t next_source(const struct group *group, const struct view *view)
 {
     const struct ring_change *change = &view->route->change;
     struct span prefix = text_span(&group->prefix);
-    const struct config_route *before = placement_together_route(change->other, prefix);
-    bool was_together =
-        before && span_equals(before->prefix, prefix) && !placement_layout(change->other)->rollout.next;
     for (uint32_t i = 0; i < placement_node_count(change->other); i++) {
         uint32_t node = change->other_nodes[i];
-        if ((!was_together || node == way_other_owner(view->route, prefix)) &&
+        if ((!group->had_one_source || node == way_other_owner(view->route, prefix)) &&
             way_includes_node(view->route, node) && node != placement_owner(view->placement, prefix) &&
             !has_walked(group, view->nodes[node]->id))
             return node;
@@ -58,20 +59,42 @@ static void wake(struct group *group)
         struct request *request = CONTAINER_OF(group->waiting, struct request, call);
         group->waiting = request->call.next;
         if (last->error.length)
-            request_reject_with(request, last->cause, text_span(&last->error));
+            hold_refuse(request, last->cause, text_span(&last->error));
         else
             request_resume(request);
     }
 }
 
+static void end_wait(struct group *group)
+{
+    wake(group);
+    if (list_is_empty(&group->in_pool))
+        group_free(group);
+}
+
+static void on_revoked(struct call *call, const struct reply *reply)
+{
+    struct group *group = CONTAINER_OF(call, struct group, revoking);
+    group->busy = false;
+    group->done = reply->bytes.span.data[0] == ':';
+    walk_free(&group->walk);
+    if (!group->done)
+        relocation_fail(&group->walk.relocation, reply);
+    end_wait(group);
+}
+
 static void step(struct group *group)
 {
     struct view *view = group->pool->view;
+    struct span prefix = text_span(&group->prefix);
     uint32_t node = next_source(group, view);
-    group->done = node == NO_NODE;
+    group->done = node == NO_NODE && !group->walked.length;
     group->busy = !group->done;
-    if (group->busy)
+    group->revoking.on_reply = on_revoked;
+    if (node != NO_NODE)
         walk_step(&group->walk, view, node, KEYS_A_STEP);
+    else if (group->busy)
+        relocations_revoke(view_node_for(view, prefix), group->walk.database, prefix, &group->revoking);
 }
 
 static void on_walked(struct walk *walk)
@@ -88,9 +111,7 @@ static void on_walked(struct walk *walk)
         return;
     /* Under another view the next source may be another node, and a cursor is good for one only. */
     memcpy(walk->cursor, "0", 2);
-    wake(group);
-    if (list_is_empty(&group->in_pool))
-        group_free(group);
+    end_wait(group);
 }
 
 static struct group *group_for(struct pool *pool, uint32_t database, struct span prefix)
@@ -113,12 +134,14 @@ static struct group *group_for(struct pool *pool, uint32_t database, struct span
     return group;
 }
 
-bool group_await(struct request *request, uint32_t database, struct span key)
+static bool await_prefix(struct request *request, uint32_t database, struct span prefix, bool had_one_source)
 {
-    const struct config_route *route = placement_together_route(request->view->placement, key);
-    if (!route || request->view->route->change.phase != RING_MOVING)
+    const struct pool_route *route = request->view->route;
+    had_one_source &= !placement_layout(route->change.other)->rollout.next;
+    if (had_one_source && way_other_owner(route, prefix) == placement_owner(route->placement, prefix))
         return true;
-    struct group *group = group_for(request->client->pool, database, route->prefix);
+    struct group *group = group_for(request->client->pool, database, prefix);
+    group->had_one_source = had_one_source;
     if (!group->done && !group->busy)
         step(group);
     if (group->done)
@@ -127,6 +150,30 @@ bool group_await(struct request *request, uint32_t database, struct span key)
     request->call.next = group->waiting;
     group->waiting = &request->call;
     return false;
+}
+
+bool group_await(struct request *request, uint32_t database, struct span key)
+{
+    const struct ring_change *change = &request->view->route->change;
+    const struct config_route *route = placement_together_route(request->view->placement, key);
+    if (!route || change->phase != RING_MOVING)
+        return true;
+    const struct config_route *before = placement_together_route(change->other, route->prefix);
+    return await_prefix(request, database, route->prefix,
+                        before && span_equals(before->prefix, route->prefix));
+}
+
+bool group_await_pattern(struct request *request, uint32_t database, struct span key, struct span pattern)
+{
+    const struct ring_change *change = &request->view->route->change;
+    const char *star = memchr(pattern.data, '*', pattern.length);
+    if (!star || change->phase != RING_MOVING)
+        return true;
+    struct span prefix = {pattern.data, (size_t)(star - pattern.data)};
+    struct span fixed = {prefix.data, prefix.length + 1};
+    /* A pattern that may name keys of other nodes is refused later. */
+    return !placement_together(request->view->placement, key, fixed) ||
+           await_prefix(request, database, prefix, placement_together(change->other, prefix, fixed));
 }
 
 void groups_follow_view(struct pool *pool, bool closing)

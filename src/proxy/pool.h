@@ -46,7 +46,8 @@ struct pool {
     uint64_t *moved_keys; /* hashes of some that are known to have moved */
     uint64_t claim_prefix;
     uint64_t claims_made;
-    struct text ring_info; /* the control thread's lines for INFO */
+    uint64_t move_failed_at; /* when a key last could not be moved */
+    struct text ring_info;   /* the control thread's lines for INFO */
 
     size_t dedicated_links;      /* this worker's */
     struct allowance *allowance; /* counts all workers' */

@@ -11,6 +11,10 @@
 #define MOST_KEYS_A_TRANSFER 1000
 #define MOST_BYTES_A_DUMP "2097152"
 #define REMEMBERED_KEYS ((size_t)1 << 17)
+#define MOST_CLAIMS_LOST 16
+
+/* Cleared in a remembered hash if the key has left its source, but a claim on it may still stand. */
+#define WRITABLE ((uint64_t)1)
 
 /* Movers of one key share the first one's claim, so none starves another. Returns each key's claim. */
 static const char claim_script[] =
@@ -44,6 +48,10 @@ static const char restore_script[] =
     "out[#out+1]=k end end "
     "return out";
 
+static const char revoke_script[] =
+    "local C='" CLAIMS_KEY "' for _,k in ipairs(redis.call('HKEYS',C)) do "
+    "if k:sub(1,#ARGV[1])==ARGV[1] then redis.call('HDEL',C,k) end end return 0";
+
 struct relocation_key {
     uint32_t database;
     uint32_t source;
@@ -54,22 +62,18 @@ struct relocation_key {
 /* Keys that share a database, a source and a target. */
 struct transfer {
     struct call call;
-    struct call look;              /* at the source, beside the first claim */
     struct relocation *relocation; /* NULL once it has been told */
     struct view *view;
     uint32_t database, source, target;
     size_t count;
-    struct text keys;    /* as command arguments */
-    struct bytes claims; /* the reply, kept until the look is answered */
-    unsigned opening_calls;
-    bool absent;
-    bool failed;
+    struct text keys;     /* as command arguments */
+    unsigned claims_lost; /* in a row */
     bool unfinished;
 };
 
 static uint64_t key_hash(const struct pool *pool, uint32_t database, struct span key)
 {
-    return XXH3_64bits_withSeed(key.data, key.length, pool->claim_prefix + database) | 1;
+    return XXH3_64bits_withSeed(key.data, key.length, pool->claim_prefix + database) | WRITABLE;
 }
 
 static uint64_t *memory_of(const struct pool *pool, uint64_t hash)
@@ -95,7 +99,13 @@ void relocations_follow_view(struct pool *pool, const struct view *previous)
     pool->claim_prefix = random_number();
 }
 
-static void remember(const struct transfer *transfer)
+static bool is_readable(const struct pool *pool, uint32_t database, struct span key)
+{
+    uint64_t hash = key_hash(pool, database, key);
+    return pool->moved_keys && (*memory_of(pool, hash) | WRITABLE) == hash;
+}
+
+static void remember(const struct transfer *transfer, bool writable)
 {
     struct pool *pool = transfer->view->pool;
     if (pool->view->route->change.move_id != transfer->view->route->change.move_id)
@@ -104,7 +114,7 @@ static void remember(const struct transfer *transfer)
         pool->moved_keys = allocate_zeroed(REMEMBERED_KEYS, sizeof *pool->moved_keys);
     for (struct span rest = text_span(&transfer->keys); rest.length;) {
         uint64_t hash = key_hash(pool, transfer->database, value_next(&rest).string);
-        *memory_of(pool, hash) = hash;
+        *memory_of(pool, hash) = writable ? hash : hash & ~WRITABLE;
     }
 }
 
@@ -148,6 +158,9 @@ static void await(struct transfer *transfer, struct link *link,
 static void tell(struct transfer *transfer)
 {
     struct relocation *relocation = transfer->relocation;
+    struct pool *pool = transfer->view->pool;
+    if (relocation && relocation->error.length)
+        pool->move_failed_at = pool->worker->now;
     transfer->relocation = NULL;
     if (relocation && --relocation->waiting == 0)
         relocation->on_done(relocation);
@@ -184,19 +197,13 @@ void relocation_fail(struct relocation *relocation, const struct reply *reply)
                    (int)LESSER(trace ? (size_t)(trace - words.data) : words.length, 200), words.data);
 }
 
-static void note_failure(struct transfer *transfer, const struct reply *reply)
-{
-    transfer->failed = true;
-    if (transfer->relocation)
-        relocation_fail(transfer->relocation, reply);
-}
-
 /* True once it has ended the transfer. */
 static bool ends_unless(struct transfer *transfer, const struct reply *reply, char type)
 {
     if (reply->bytes.span.data[0] == type)
         return false;
-    note_failure(transfer, reply);
+    if (transfer->relocation)
+        relocation_fail(transfer->relocation, reply);
     end(transfer);
     return true;
 }
@@ -206,7 +213,7 @@ static void on_released(struct call *call, const struct reply *reply)
     struct transfer *transfer = CONTAINER_OF(call, struct transfer, call);
     if (ends_unless(transfer, reply, ':'))
         return;
-    remember(transfer);
+    remember(transfer, true);
     end(transfer);
 }
 
@@ -220,6 +227,14 @@ static void release(struct transfer *transfer)
     text_free(&start);
     await(transfer, link, on_released);
     tell_reader(transfer);
+}
+
+void relocations_revoke(struct node *target, uint32_t database, struct span prefix, struct call *call)
+{
+    struct text *command = worker_text(target->pool->worker);
+    resp_put_command(command, 4, (struct span[]){SPAN("EVAL"), span_of(revoke_script), SPAN("0"), prefix});
+    link_send(node_link(target, (struct link_kind){.database = database}), bytes_of(text_span(command)),
+              call);
 }
 
 static void claim(struct transfer *transfer);
@@ -256,6 +271,18 @@ static void delete_at_source(struct transfer *transfer, size_t count, struct spa
     await(transfer, link, on_deleted);
 }
 
+/* A target with no room for the dumps may evict the claims each time that they arrive. */
+static void give_up(struct transfer *transfer)
+{
+    struct relocation *relocation = transfer->relocation;
+    if (relocation && !relocation->error.length) {
+        relocation->cause = CAUSE_NODE_REPLY;
+        resp_put_error(&relocation->error, "ERR cannot move a key, because node %s has no room for it",
+                       node_name(transfer->view->nodes[transfer->target]));
+    }
+    end(transfer);
+}
+
 static void on_restored(struct call *call, const struct reply *reply)
 {
     struct transfer *transfer = CONTAINER_OF(call, struct transfer, call);
@@ -264,8 +291,9 @@ static void on_restored(struct call *call, const struct reply *reply)
     struct span rest = reply->bytes.span;
     int64_t restored = value_next(&rest).number - 1;
     transfer->unfinished = value_next(&rest).number != 0;
+    transfer->claims_lost = restored > 0 ? 0 : transfer->claims_lost + 1;
     if (restored <= 0) {
-        go_on(transfer);
+        (transfer->claims_lost < MOST_CLAIMS_LOST ? go_on : give_up)(transfer);
         return;
     }
     delete_at_source(transfer, (size_t)restored, rest);
@@ -293,6 +321,8 @@ static void on_dumped(struct call *call, const struct reply *reply)
         release(transfer);
         return;
     }
+    if (transfer->relocation)
+        transfer->relocation->bytes += dumps.span.length;
     struct link *link = start_script(transfer, transfer->target, restore_script, 1 + values);
     bool keeps_target = transfer->view->route->change.keeps_target;
     link_write(link, bytes_of(keeps_target ? SPAN("$1\r\n1\r\n") : SPAN("$1\r\n0\r\n")));
@@ -300,44 +330,16 @@ static void on_dumped(struct call *call, const struct reply *reply)
     await(transfer, link, on_restored);
 }
 
-static void after_claim(struct transfer *transfer)
-{
-    struct reply claimed = {.bytes = transfer->claims, .node = transfer->view->nodes[transfer->target]};
-    transfer->claims = (struct bytes){0};
-    /* A full target refuses the claim, which a key that is not on the source does not need. */
-    if (transfer->failed) {
-        end(transfer);
-    } else if (transfer->absent) {
-        release(transfer);
-    } else if (!ends_unless(transfer, &claimed, '*')) {
-        value_next(&claimed.bytes.span);
-        struct link *link = start_script(transfer, transfer->source, dump_script, transfer->count);
-        link_write(link, claimed.bytes);
-        await(transfer, link, on_dumped);
-    }
-    blob_release(claimed.bytes.owner);
-}
-
 static void on_claimed(struct call *call, const struct reply *reply)
 {
     struct transfer *transfer = CONTAINER_OF(call, struct transfer, call);
-    if (reply->failure != CAUSE_NONE)
-        note_failure(transfer, reply);
-    transfer->claims = bytes_keep(reply->bytes);
-    if (--transfer->opening_calls == 0)
-        after_claim(transfer);
-}
-
-static void on_looked(struct call *call, const struct reply *reply)
-{
-    struct transfer *transfer = CONTAINER_OF(call, struct transfer, look);
-    if (reply->bytes.span.data[0] != ':')
-        note_failure(transfer, reply);
-    transfer->absent = span_equals(reply->bytes.span, SPAN(":0\r\n"));
-    if (transfer->absent)
-        tell_reader(transfer);
-    if (--transfer->opening_calls == 0)
-        after_claim(transfer);
+    if (ends_unless(transfer, reply, '*'))
+        return;
+    struct bytes claims = reply->bytes;
+    value_next(&claims.span);
+    struct link *link = start_script(transfer, transfer->source, dump_script, transfer->count);
+    link_write(link, claims);
+    await(transfer, link, on_dumped);
 }
 
 static void claim(struct transfer *transfer)
@@ -347,17 +349,30 @@ static void claim(struct transfer *transfer)
     struct text *token = worker_text(pool->worker);
     text_printf(token, "$16\r\n%016" PRIx64 "\r\n", pool->claim_prefix + ++pool->claims_made);
     link_write(link, bytes_of(text_span(token)));
-    transfer->opening_calls++;
     await(transfer, link, on_claimed);
+}
+
+/* Most keys have moved already or never existed, and reading those writes nothing to any node. */
+static void on_looked(struct call *call, const struct reply *reply)
+{
+    struct transfer *transfer = CONTAINER_OF(call, struct transfer, call);
+    if (ends_unless(transfer, reply, ':'))
+        return;
+    if (!span_equals(reply->bytes.span, SPAN(":0\r\n"))) {
+        claim(transfer);
+    } else if (transfer->relocation->for_reading) {
+        remember(transfer, false);
+        end(transfer);
+    } else {
+        release(transfer);
+    }
 }
 
 static void look_at_source(struct transfer *transfer)
 {
     struct link *link = link_to(transfer, transfer->source);
     write_command(link, SPAN("EXISTS"), transfer->count, text_span(&transfer->keys));
-    transfer->opening_calls++;
-    transfer->look.on_reply = on_looked;
-    link_expect(link, &transfer->look);
+    await(transfer, link, on_looked);
 }
 
 static void start_transfer(struct relocation *relocation, const struct relocation_key *keys, size_t count)
@@ -372,17 +387,18 @@ static void start_transfer(struct relocation *relocation, const struct relocatio
     for (size_t i = 0; i < count; i++)
         resp_put_bulk(&transfer->keys, keys[i].name);
     relocation->waiting++;
-    if (transfer->target == NO_NODE) {
+    if (transfer->target == NO_NODE)
         delete_at_source(transfer, count, text_span(&transfer->keys));
-        return;
-    }
-    if (!relocation->all_exist)
+    else if (relocation->all_exist)
+        claim(transfer);
+    else
         look_at_source(transfer);
-    claim(transfer);
 }
 
 void relocation_add(struct relocation *relocation, uint32_t database, struct span key, const struct way *way)
 {
+    if (relocation->for_reading && is_readable(relocation->view->pool, database, key))
+        return;
     if (relocation->key_count == relocation->key_capacity) {
         relocation->key_capacity = relocation->key_capacity * 2 + 4;
         relocation->keys = reallocate(relocation->keys, relocation->key_capacity, sizeof *relocation->keys);

@@ -19,6 +19,7 @@ struct relocation {
     bool all_exist;   /* to set: the keys were just seen on their sources */
 
     size_t moved;
+    size_t bytes;      /* of the dumps */
     struct text error; /* a whole error reply for the first failure, else empty; the caller frees it */
     enum error_cause cause;
 
@@ -32,11 +33,15 @@ struct relocation {
 bool relocation_is_due(const struct view *view, uint32_t database, struct span key, const struct way *way);
 
 /* The key is borrowed until relocation_start. One that a stand-in serves is deleted from its source instead.
- */
+ * For reading, one that is known to have left its source is not added. */
 void relocation_add(struct relocation *relocation, uint32_t database, struct span key, const struct way *way);
 
 /* False if no key was added, and then on_done does not run. */
 bool relocation_start(struct relocation *relocation);
+
+/* For a write that releases no claim first, once no source has a key with this prefix: has the target refuse
+ * the movers of such keys that are still under way. The reply is an integer. */
+void relocations_revoke(struct node *target, uint32_t database, struct span prefix, struct call *call);
 
 /* Keeps the first failure only. */
 void relocation_fail(struct relocation *relocation, const struct reply *reply);
