@@ -47,6 +47,9 @@ def parse_options() -> argparse.Namespace:
                         default=list(contenders.STARTERS), help="some of " + ",".join(contenders.STARTERS))
     parser.add_argument("--output", type=Path, default=ROOT / "build/bench/results",
                         help="writes OUTPUT.md, OUTPUT.json and OUTPUT.svg (build/bench/results)")
+    parser.add_argument("--keys", type=int, default=1_000_000, help="in the move- studies (%(default)s)")
+    parser.add_argument("--pace", type=int, help="keys a second in move-hit-rate (Ringway's default)")
+    parser.add_argument("--rate", type=int, default=40_000, help="requests a second in a move (%(default)s)")
     options = parser.parse_args()
     if unknown := set(options.contenders) - set(contenders.STARTERS):
         parser.error(f"unknown contender: {', '.join(unknown)}")
@@ -70,6 +73,7 @@ def main() -> int:
     if len(contenders.CORES) < 2:
         sys.exit("The benchmark needs two cores.")
     contenders.pin_driver()
+    options.output.parent.mkdir(parents=True, exist_ok=True)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
     results: dict[str, Any] = {"method": describe_method(options), "scenarios": [], "studies": {}}
@@ -85,7 +89,6 @@ def main() -> int:
         failures = [f"{name} FAILED: {why}" for name, why in row["failures"].items()]
         print(", ".join(costs + failures), file=sys.stderr)
 
-    options.output.parent.mkdir(parents=True, exist_ok=True)
     texts = {"md": report.markdown(results), "json": json.dumps(results, indent=1),
              "svg": report.chart(results["scenarios"])}
     for suffix, text in texts.items():

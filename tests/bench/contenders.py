@@ -88,7 +88,11 @@ def start_peer(lab: Any, scenario: Scenario, name: str, address: str, nodes: lis
 
 
 def start_twemproxy(lab: Any, scenario: Scenario) -> Contender:
-    nodes, address, path = start_nodes(lab, scenario), lab.address(scenario.unix), lab.path("twemproxy.yml")
+    return serve_twemproxy(lab, scenario, start_nodes(lab, scenario))
+
+
+def serve_twemproxy(lab: Any, scenario: Scenario, nodes: list[Any]) -> Contender:
+    address, path = lab.address(scenario.unix), lab.path("twemproxy.yml")
     path.write_text(yaml.safe_dump({"bench": {
         "listen": address, "redis": True, "hash": "murmur", "hash_tag": "{}", "distribution": "ketama",
         "preconnect": True, "backlog": 4096,

@@ -6,6 +6,7 @@ A value starts with its key's id, so a reply that belongs to another key is caug
 
 import dataclasses
 import json
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen
@@ -130,8 +131,10 @@ class Load:
         return Load([operation], clients=2, pipeline=pipeline, keys=self.keys, fill=True)
 
     def run(self, address: str, seconds: float, warmup: float = 0, watched_pid: int = 0,
-            tls_ca: Optional[str] = None, during: Optional[Callable[[], None]] = None) -> dict[str, Any]:
-        """Returns the generator's figures. `during` is called when the measuring starts."""
+            tls_ca: Optional[str] = None, during: Optional[Callable[[], None]] = None,
+            until_done: bool = False) -> dict[str, Any]:
+        """Returns the generator's figures. `during` is called when the measuring starts; with `until_done`,
+        the measuring ends when it returns."""
         workload = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         workload.update(address=address, seconds=seconds, warmup=warmup, watched_pid=watched_pid,
                         **({"tls_ca": tls_ca} if tls_ca else {}))
@@ -144,6 +147,8 @@ class Load:
                 if output == "measuring\n":
                     if during:
                         during()
+                    if until_done:
+                        process.send_signal(signal.SIGUSR1)
                     output = ""
                 output += process.stdout.read()
             except BaseException:

@@ -46,6 +46,7 @@ static const struct workload *workload;
 static int poller;
 static size_t all_await;
 static uint64_t pipelines_sent;
+static volatile sig_atomic_t stopped; /* by SIGUSR1, which ends the measuring early */
 
 static struct span queue_rest(const struct queue *queue)
 {
@@ -246,7 +247,7 @@ static struct connection *leader_of(struct connection *connections, uint64_t tea
 /* A server allocates its buffers during the first pipelines, so warming up lasts until those are done. */
 static void run_closed_loop(uint64_t until)
 {
-    while (tally_now() < until && !workload_is_filled(workload))
+    while (!stopped && tally_now() < until && !workload_is_filled(workload))
         serve_events(until, true);
     while (workload->warmup > 0 && pipelines_sent < (uint64_t)workload->clients * WARMING_PIPELINES) {
         uint64_t now = tally_now();
@@ -262,7 +263,7 @@ static void run_open_loop(struct connection *connections, uint64_t start, uint64
     for (;;) {
         uint64_t due = start + (uint64_t)((double)sent * SECOND / workload->rate);
         uint64_t now = tally_now();
-        if (due >= until && now >= until)
+        if (stopped || (due >= until && now >= until))
             return;
         if (due > now) {
             serve_events(LESSER(due, until), false);
@@ -286,10 +287,17 @@ static void run(struct connection *connections, uint64_t start, double seconds)
         run_closed_loop(until);
 }
 
+static void stop(int signal_number)
+{
+    (void)signal_number;
+    stopped = 1;
+}
+
 int main(void)
 {
     static struct connection *connections;
     (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGUSR1, stop);
     /* The default slack of 50 microseconds would show up as latency in an open loop. */
     prctl(PR_SET_TIMERSLACK, 1UL);
     workload = workload_read();
