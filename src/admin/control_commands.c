@@ -57,6 +57,19 @@ static void run_explain(struct control_call *call)
     control_answer(call, routes);
 }
 
+static void forget_in(struct control_call *call, struct fleet_pool *pool)
+{
+    struct text error = {0};
+    if (reshard_forget(pool, call->words[1], &error)) {
+        log_warning("node_forgotten", "pool %s: an operator gave up the keys on node %s",
+                    pool->settings->name, call->words[1]);
+        control_answer(call, status_string(pool->settings->name));
+    } else {
+        control_refuse(call, "%s", text_string(&error));
+    }
+    text_free(&error);
+}
+
 /* forget NODE [POOL] */
 static void run_forget(struct control_call *call)
 {
@@ -71,16 +84,12 @@ static void run_forget(struct control_call *call)
             count++;
         }
     }
-    struct text error = {0};
     if (!found)
         control_refuse(call, "the daemon has no node '%s'", call->words[1]);
     else if (count > 1)
         control_refuse(call, "several pools have a node '%s'; choose one with --pool", call->words[1]);
-    else if (reshard_forget(found, call->words[1], &error))
-        control_answer(call, status_string(found->settings->name));
     else
-        control_refuse(call, "%s", text_string(&error));
-    text_free(&error);
+        forget_in(call, found);
 }
 
 static void on_top_report(struct report_request *request, const struct report *report)

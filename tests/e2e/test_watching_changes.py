@@ -93,6 +93,7 @@ def test_forget_ends_the_wait_for_a_dead_node(lab):
     assert "ringway forget" in fetch(proxy.fleet["admin"], "/status")[1]
     assert math.isnan(Metrics(proxy)("ringway_reshard_remaining_seconds"))
     assert ringway("forget", proxy.path, dead.name).returncode == 0
+    proxy.wait_event("node_forgotten", dead.name)
     wait_until(lambda: "change" not in pool_of(proxy))
     assert proxy.call("SET", key, "v") == b"+OK\r\n"
 
