@@ -101,6 +101,7 @@ SET_UNDECLARED = "return redis.call('SET', '{w}k', 'new')"
     ([("CLIENT", "REPLY", "ON"), ("GETSET", "{w}k", "new")], b"new"),
     ([("FLUSHALL",)], None),
 ], ids=lambda case: "-".join(write[0] for write in case) if isinstance(case, list) else "")
+@pytest.mark.threaded
 def test_every_kind_of_write_is_visible_on_every_worker(untracked, writes, after):
     with untracked.client() as first, untracked.client() as second:
         first.call("SET", "{w}k", "old")
@@ -111,6 +112,7 @@ def test_every_kind_of_write_is_visible_on_every_worker(untracked, writes, after
         assert second.value("GET", "{w}k") == after
 
 
+@pytest.mark.threaded
 def test_a_pop_that_had_to_wait_is_visible(untracked):
     reader, waiter = untracked.client(), untracked.client()
     waiter.send("BLMOVE", "{q}from", "{q}to", "LEFT", "LEFT", 0)
@@ -122,6 +124,7 @@ def test_a_pop_that_had_to_wait_is_visible(untracked):
 
 
 @pytest.mark.parametrize("which", ["shared", "untracked"])
+@pytest.mark.threaded
 def test_no_read_is_older_than_an_answered_write(request, which):
     proxy = request.getfixturevalue(which)
     writer, readers = proxy.client(), [proxy.client() for _ in range(3)]
@@ -313,6 +316,7 @@ def test_failover_and_return_bring_no_old_copy_back(lab):
     assert replies | {warm(client, proxy.nodes, "GET", key)} <= {b"$3\r\nnew\r\n", NULL}
 
 
+@pytest.mark.threaded
 def test_reloads_under_load_switch_the_cache_and_move_its_keys(lab):
     proxy = lab.proxy(lab.nodes(1, args=NO_TRACKING), top={"workers": 2})
     clients = [proxy.client(), proxy.client()]

@@ -80,6 +80,7 @@ def test_a_spilled_reply_keeps_its_protocol_and_database(shared):
     assert spill(shared, shared.client(), "HGETALL", "h") == {b"*0\r\n"}
 
 
+@pytest.mark.threaded
 def test_writes_end_spilled_copies(shared):
     clients = [shared.client(), shared.client()]
     for client in clients:

@@ -13,6 +13,7 @@ from harness.heat import burst, top
 from harness.load import Load
 
 
+@pytest.mark.threaded
 def test_top_ranks_keys_across_workers_with_size_and_node(lab):
     proxy = lab.proxy(3, top={"workers": 2})
     clients = [proxy.client(), proxy.client()]
