@@ -42,9 +42,10 @@ static void make_plan(struct plan *plan, size_t most_shares, const struct view *
         plan->share_of_key[i] = node->part;
         plan->shares[node->part].key_count++;
     }
-    for (size_t i = 1; i < plan->share_count; i++)
-        plan->shares[i].node->part =
-            0; /* NOLINT(clang-analyzer-core.NullDereference): each share has a node */
+    for (size_t i = 1; i < plan->share_count; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each of these shares has a node */
+        plan->shares[i].node->part = 0;
+    }
 }
 
 static void merge_values(struct gather *gather)
