@@ -9,8 +9,10 @@
 
 #define MOST_STEPS_AT_ONCE 4
 #define MOST_KEYS_A_STEP 2000
-#define STEPS_A_SECOND 400
 #define STALL_PAUSE MILLISECONDS(250)
+
+/* A shorter step blocks a node for less time, but spends more on round trips than on keys. */
+#define STEPS_A_SECOND 200
 
 /* Looking at a key that stays costs the node about this share of moving one. */
 #define SCANS_A_MOVE 8

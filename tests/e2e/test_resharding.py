@@ -109,7 +109,8 @@ def test_growing_and_shrinking_under_load_misses_nothing(lab, mode):
     def write():
         turns[1] += 1
         key = keys[turns[1] * 13 % 3000]
-        assert writer.pipeline([("DEL", "gone:" + key), ("SET", key, key, "XX", "KEEPTTL")]) == [b":0\r\n", OK]
+        replies = writer.pipeline([("DEL", "gone:" + key), ("SET", key, key, "XX", "KEEPTTL")])
+        assert replies == [b":0\r\n", OK]
 
     with running(read, write):
         for members in nodes, nodes[3:9]:
@@ -166,8 +167,8 @@ def test_a_key_moves_before_its_first_command_with_its_type_and_database(lab):
     a, b, c, d, e, f = moving_keys(proxy, new, 6)
     client = proxy.client(protocol=3)
     fill(proxy, 300)
-    client.pipeline([("HSET", a, "f", 1), ("XADD", b, "1-1", "f", 1), ("XGROUP", "CREATE", b, "g", 0), ("SET", c, 1),
-                     ("SET", d, 5), ("SET", e, "here"), ("SET", f, "x" * 3000000), ("SELECT", 4),
+    client.pipeline([("HSET", a, "f", 1), ("XADD", b, "1-1", "f", 1), ("XGROUP", "CREATE", b, "g", 0),
+                     ("MSET", c, 1, d, 5, e, "here", f, "x" * 3000000), ("SELECT", 4),
                      ("ZADD", a, 2, "m"), ("PEXPIRE", a, 900000), ("SET", e, "there"), ("SELECT", 0)])
     begin_move(proxy)
     assert client.value("HINCRBY", a, "f", 1) == 2 and new.value("HGET", a, "f") == b"2"
