@@ -331,7 +331,9 @@ static void dial(struct link *link, const struct endpoint *endpoint)
 
 struct link *link_open(struct node *node, struct link_kind kind)
 {
+    static _Thread_local uint64_t last_serial;
     struct link *link = allocate_zeroed(1, sizeof *link);
+    link->serial = ++last_serial;
     link->worker = node->pool->worker;
     link->node = node;
     link->kind = kind;

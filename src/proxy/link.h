@@ -85,7 +85,8 @@ struct link {
     struct text failure_reply;
 
     const struct link_borrower *borrower;
-    void *context; /* the borrower's */
+    void *context;   /* the borrower's */
+    uint64_t serial; /* differs for each of a worker's links */
     struct list in_worker;
     struct list in_node;
     struct list in_spares;

@@ -56,6 +56,13 @@ void walk_step(struct walk *walk, struct view *view, uint32_t node, size_t count
     walk->node = node;
     walk->scanned = 0;
 
+    /* A new link may lead to a restarted or promoted server. That orders its keys anew, so the old cursor
+     * would skip some. */
+    struct link *link = node_link(view->nodes[node], (struct link_kind){.database = walk->database});
+    if (link->serial != walk->link_serial)
+        memcpy(walk->cursor, "0", 2);
+    walk->link_serial = link->serial;
+
     struct text *command = worker_text(view->pool->worker);
     resp_put_header(command, '*', 6);
     resp_put_bulk(command, SPAN("SCAN"));
@@ -65,8 +72,7 @@ void walk_step(struct walk *walk, struct view *view, uint32_t node, size_t count
     resp_put_bulk(command, SPAN("COUNT"));
     resp_put_bulk_integer(command, (int64_t)count);
     walk->call.on_reply = on_scanned;
-    link_send(node_link(view->nodes[node], (struct link_kind){.database = walk->database}),
-              bytes_of(text_span(command)), &walk->call);
+    link_send(link, bytes_of(text_span(command)), &walk->call);
 }
 
 void walk_free(struct walk *walk)

@@ -15,6 +15,7 @@ struct walk {
     struct relocation relocation;
     uint32_t node;
     char next_cursor[24];
+    uint64_t link_serial; /* of the link that the cursor came over */
     struct call call;
 };
 
