@@ -144,9 +144,12 @@ static void begin_step(struct stop *stop, struct view *view)
     stop->busy = true;
     stop->sweep->steps++;
     if (stop->state == STOP_UNLISTED) {
+        /* A node that is loading answers INFO too, with only the databases that it has read so far. */
+        struct link *link = node_link(view->nodes[stop->index], (struct link_kind){0});
+        link_write(link, bytes_of(SPAN("*1\r\n$6\r\nDBSIZE\r\n")));
+        link_expect_success(link, "it is not ready");
         stop->call.on_reply = on_listed;
-        link_send(node_link(view->nodes[stop->index], (struct link_kind){0}),
-                  bytes_of(SPAN("*2\r\n$4\r\nINFO\r\n$8\r\nkeyspace\r\n")), &stop->call);
+        link_send(link, bytes_of(SPAN("*2\r\n$4\r\nINFO\r\n$8\r\nkeyspace\r\n")), &stop->call);
         return;
     }
     uint32_t pace = view->settings->resharding.keys_per_second;

@@ -1,6 +1,6 @@
 """A source that restarts in the middle of a move leaves no key behind."""
 
-from harness import decode, wait_until
+from harness import Relay, decode, wait_until
 
 QUICK = {"interval": "50ms", "timeout": "2s", "failures": 2, "max_backoff": "100ms"}
 KEYS = [f"key:{i}" for i in range(1000)]
@@ -18,3 +18,26 @@ def test_the_sweep_does_not_trust_a_cursor_from_before_a_restart(lab):
     wait_until(lambda: proxy.info("ringway")["nodes_up"] == "2")
     replies = proxy.client().pipeline([("GET", key) for key in KEYS])
     assert [key for key, reply in zip(KEYS, replies) if decode(reply) != key.encode()] == []
+
+
+class LoadingOnce(Relay):
+    """The first time that its databases are listed, the node shows none and refuses a command on data."""
+
+    loading = True
+
+    def alter(self, data):
+        if not self.loading or not data.endswith(b"INFO\r\n$8\r\nkeyspace\r\n"):
+            return data
+        self.loading = False
+        return data.replace(b"keyspace", b"nothing!").replace(b"DBSIZE", b"REFUSE")
+
+
+def test_a_source_that_is_loading_is_not_taken_for_empty(lab):
+    source = lab.own(LoadingOnce(lab, lab.node())).start()
+    proxy = lab.proxy([source], health=QUICK)
+    proxy.client().pipeline([("SET", key, key) for key in KEYS])
+    proxy.add_node(lab.node())
+    assert proxy.reload(settle=False)
+    proxy.wait_for_ring()
+    assert not source.loading
+    assert proxy.value("EXISTS", *KEYS) == len(KEYS)
