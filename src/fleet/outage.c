@@ -15,8 +15,10 @@
 #define WITNESSES 5
 
 /* ARGV: a fresh token, the node's run ID, and the run ID and beat that this proxy saw last. A beat is counted
- * whenever the node has unsaved changes, so one that restarts from an earlier snapshot shows fewer. Returns
- * the beat, 'behind', 'stranger' or '', and the token and marks at the head of the hints. */
+ * whenever the node has unsaved changes, so one that restarts from an earlier snapshot shows fewer. The
+ * count goes on from where it was if its key is flushed or evicted. Hints are read too often to be evicted
+ * before the node's own keys, so they are dropped once they take a quarter of its memory. Returns the beat,
+ * 'behind', 'stranger' or '', and the token and marks at the head of the hints. */
 static const char patrol_script[] =
     "local H,B,run,verdict='" HINTS_KEY "','" BEATS_KEY "',ARGV[2],'' " LUA_EVEN_WHEN_FULL
     "local restarted=ARGV[3]~='' and ARGV[3]~=run "
@@ -27,6 +29,12 @@ static const char patrol_script[] =
     "elseif redis.call('EXISTS',H,B)==0 then verdict='stranger' "
     "elseif tonumber(redis.call('HGET',B,ARGV[3]) or 0)<tonumber(ARGV[4]) then return {0,'behind',{}} end "
     "redis.call('HSET',B,'checked:'..run,verdict) end end "
+    "if ARGV[3]==run and tonumber(redis.call('HGET',B,run) or 0)<tonumber(ARGV[4]) then "
+    "redis.call('HSET',B,run,ARGV[4]) end "
+    "if redis.call('ZCARD',H)>1000 then "
+    "local most=tonumber(redis.call('INFO','memory'):match('maxmemory:(%d+)') or 0) "
+    "if most>0 and (tonumber(redis.pcall('MEMORY','USAGE',H,'SAMPLES',200)) or 0)>most/4 then "
+    "redis.call('UNLINK',H) end end "
     "local saved=redis.call('INFO','persistence'):find('rdb_changes_since_last_save:0') "
     "local beat=saved and tonumber(redis.call('HGET',B,run) or 0) or redis.call('HINCRBY',B,run,1) "
     "if redis.call('ZLEXCOUNT',H,'[!','(\"')==0 then redis.call('ZADD',H,0,'!'..ARGV[1]) end "
@@ -104,6 +112,8 @@ static void leave(struct fleet_node *node)
     notes_add(&node->absence.notes, text_span(&note));
     text_free(&note);
     node->absence.count++;
+    /* Having served, a stranger holds values that this outage can make old. */
+    node->absence.stranger &= node->absence.recorded;
     node->absence.recorded = true;
     enter(node, STAGE_LEAVING);
 }
@@ -167,12 +177,17 @@ static void on_patrolled(void *owner, struct fleet_node *node, const redisReply 
     }
     absence->answered = true;
     absence->token[0] = '\0';
-    if (reply_is_error(reply)) {
-        if (absence->stage != STAGE_SERVING)
-            log_warning("hints_refused", "pool %s, node %s cannot stand in for others: %.200s",
-                        pool->settings->name, node->name, reply->str);
-        return;
+    if (reply_is_error(reply) && !absence->refuses)
+        log_warning("hints_refused", "pool %s, node %s cannot keep hints, which stops failover: %.200s",
+                    pool->settings->name, node->name, reply->str);
+    if (absence->refuses && !reply_is_error(reply) && absence->stage == STAGE_SERVING) {
+        /* Outages may have been closed without it, so its copies are as doubtful as if it had been out. */
+        recovery_stop(node);
+        outage_begin_return(node);
     }
+    absence->refuses = reply_is_error(reply);
+    if (absence->refuses)
+        return;
     struct span verdict = reply_text(reply_element(reply, 1));
     if (span_equals(verdict, SPAN("behind"))) {
         absence->suspect = true;
@@ -204,6 +219,9 @@ static size_t ejection_room(const struct fleet_pool *pool)
     size_t ejected = 0;
     LIST_EACH (item, &pool->nodes) {
         const struct fleet_node *node = CONTAINER_OF(item, struct fleet_node, link);
+        /* Each request sent there in another's place would fail, and break a shared connection. */
+        if (node->routed && is_present(node) && node->absence.refuses)
+            return 0;
         routed += node->routed;
         ejected += node->routed && !node->forgotten && node->absence.ejectable;
     }
@@ -232,26 +250,31 @@ static void record_absence(struct fleet_node *node)
     size_t argc = 4;
     struct text note = {0};
     bool news = !absence->marked || absence->stage == STAGE_LEAVING;
-    for (struct map_entry *entry = NULL; (entry = map_next(&absence->notes.map, entry));) {
-        if (entry->key.data[strlen(node->name) + 2] == 'c')
-            argv[argc++] = entry->key;
-    }
+    struct notes present = {0};
+    bool changed = false;
     LIST_EACH (item, &pool->nodes) {
         const struct fleet_node *other = CONTAINER_OF(item, struct fleet_node, link);
         if (!absence->ejectable || !is_present(other) || !other->routed || !other->absence.token[0])
             continue;
         begin_note(&note, node, "s");
         text_printf(&note, "%s%c%s", other->name, '\0', other->absence.token);
-        news |= notes_add(&absence->notes, text_span(&note)).length > 0;
-        argv[argc++] = map_find(&absence->notes.map, text_span(&note))->key;
+        changed |= notes_add(&absence->notes, text_span(&note)).length > 0;
+        notes_add(&present, text_span(&note));
     }
+    /* A new token may mean that the old one's note went with the hints. Otherwise an outdated note is left
+     * out, or a peer that has acted on it would flush the node again and again. */
+    for (struct map_entry *entry = NULL; (entry = map_next(&absence->notes.map, entry));) {
+        if (changed || entry->key.data[strlen(node->name) + 2] == 'c' || map_find(&present.map, entry->key))
+            argv[argc++] = entry->key;
+    }
+    notes_clear(&present);
     text_clear(&note);
     text_printf(&note, "@%s", node->name);
     argv[0] = SPAN("EVAL");
     argv[1] = span_of(add_script);
     argv[2] = SPAN("0");
     argv[3] = text_span(&note);
-    if (news)
+    if (news || changed)
         tell_witnesses(pool, argc, argv);
     text_free(&note);
     free(argv);
@@ -297,6 +320,12 @@ static void choose_next_stage(struct fleet_node *node)
     if (!absence->answered || absence->stage == STAGE_LEAVING)
         return;
     bool tainted = absence->marked || absence->suspect;
+    if (absence->stage == STAGE_UNCHECKED && tainted && absence->refuses) {
+        /* Its hints cannot be settled, and its requests must not be held until they can. */
+        leave(node);
+        fleet_node_review(node);
+        return;
+    }
     if ((absence->stage == STAGE_UNCHECKED && tainted) ||
         (absence->stage == STAGE_SERVING && absence->suspect)) {
         outage_begin_return(node);

@@ -52,6 +52,7 @@ struct absence {
 
     /* As of the last patrol. */
     bool answered;
+    bool refuses;  /* it answered with an error, so it cannot keep hints */
     bool stranger; /* another process than before, with no sign that it was ever this pool's */
     char token[TOKEN_SIZE];
     char run_id[48];

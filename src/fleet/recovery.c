@@ -4,13 +4,11 @@
 #include "fleet/pool.h"
 #include "fleet/reply.h"
 #include "fleet/round.h"
+#include "fleet/tokens.h"
 #include "routing/records.h"
 
 #define BATCH 500
 #define RETRY_PAUSE 100
-
-/* A stand-in that was cut off together with the node gets this many health intervals to come back as well. */
-#define PATIENCE_INTERVALS 6
 
 /* Writes may keep up with the first pass for ever. */
 #define LONGEST_FIRST_PASS 30000
@@ -35,6 +33,12 @@ static const char close_script[] =
 static const char scan_script[] =
     "if not redis.pcall('SELECT',ARGV[1]).err then return redis.call('SCAN',ARGV[2],'COUNT',1000) end";
 
+/* The same, but deletes what it finds and returns only the cursor. */
+static const char wipe_script[] =
+    "if redis.pcall('SELECT',ARGV[1]).err then return end "
+    "local found=redis.call('SCAN',ARGV[2],'COUNT',1000) "
+    "for _,key in ipairs(found[2]) do redis.call('UNLINK',key) end return {found[1]}";
+
 struct recovery {
     struct fleet_node *node;
     struct round *round;
@@ -44,9 +48,8 @@ struct recovery {
 
     /* Of one pass. */
     struct notes notes;
-    struct notes tokens_before, tokens_after; /* as "name\0token" */
-    struct notes holders;                     /* the names of the nodes with hints for it */
-    struct notes forgetful;                   /* and of those that have lost theirs */
+    struct tokens tokens;
+    struct notes holders; /* the names of the nodes with hints for it */
     const struct map_entry *holder;
     struct notes batch;
     struct text cursor;
@@ -129,24 +132,14 @@ static void erase_batch(struct recovery *recovery, struct fleet_node *node, bool
     text_free(&database);
 }
 
-static void note_token(struct notes *tokens, const struct fleet_node *node, const redisReply *reply)
-{
-    struct span token = reply_text(reply_element(reply, 0));
-    struct text note = {0};
-    text_printf(&note, "%s%c%s", node->name, '\0', token.length ? token.data + 1 : "");
-    notes_add(tokens, text_span(&note));
-    notes_add(tokens, span_of(node->name));
-    text_free(&note);
-}
-
 static void on_token_before(void *owner, struct fleet_node *node, const redisReply *reply)
 {
-    note_token(&((struct recovery *)owner)->tokens_before, node, reply);
+    tokens_note(&((struct recovery *)owner)->tokens.before, node, reply);
 }
 
 static void on_token_after(void *owner, struct fleet_node *node, const redisReply *reply)
 {
-    note_token(&((struct recovery *)owner)->tokens_after, node, reply);
+    tokens_note(&((struct recovery *)owner)->tokens.after, node, reply);
 }
 
 static void ask_tokens(struct recovery *recovery, round_callback *on_reply)
@@ -154,8 +147,25 @@ static void ask_tokens(struct recovery *recovery, round_callback *on_reply)
     LIST_EACH (item, &recovery->node->pool->nodes) {
         struct fleet_node *node = CONTAINER_OF(item, struct fleet_node, link);
         if (keeps_hints(node))
-            round_ask(recovery->round, node, on_reply, "ZRANGEBYLEX " HINTS_KEY " [! (\"");
+            round_ask(recovery->round, node, on_reply, TOKENS_QUESTION);
     }
+}
+
+static void begin_scan(struct recovery *recovery)
+{
+    recovery->database = recovery->node->pool->settings->database;
+    text_clear(&recovery->cursor);
+    text_append(&recovery->cursor, SPAN("0"));
+}
+
+/* Leaves the cursor empty after the last of the pool's databases. */
+static void advance_scan(struct recovery *recovery, const redisReply *reply)
+{
+    text_clear(&recovery->cursor);
+    text_append(&recovery->cursor, reply_text(reply_element(reply, 0)));
+    if (span_equals(text_span(&recovery->cursor), SPAN("0")) && recovery->node->pool->settings->database)
+        text_clear(&recovery->cursor);
+    recovery->database += span_equals(text_span(&recovery->cursor), SPAN("0"));
 }
 
 /* With its hints gone, a stand-in's copies are never served, but a later change of ring could give it those
@@ -180,11 +190,7 @@ static void on_purge_scanned(void *owner, struct fleet_node *node, const redisRe
     }
     text_free(&hint);
     erase_batch(recovery, node, false);
-    text_clear(&recovery->cursor);
-    text_append(&recovery->cursor, reply_text(reply_element(reply, 0)));
-    if (span_equals(text_span(&recovery->cursor), SPAN("0")) && node->pool->settings->database)
-        text_clear(&recovery->cursor);
-    recovery->database += span_equals(text_span(&recovery->cursor), SPAN("0"));
+    advance_scan(recovery, reply);
 }
 
 static void purge_next(void *owner)
@@ -192,10 +198,8 @@ static void purge_next(void *owner)
     struct recovery *recovery = owner;
     notes_clear(&recovery->batch);
     if (round_take_failure(recovery->round) || recovery->cursor.length == 0) {
-        recovery->holder = map_next(&recovery->forgetful.map, recovery->holder);
-        recovery->database = recovery->node->pool->settings->database;
-        text_clear(&recovery->cursor);
-        text_append(&recovery->cursor, SPAN("0"));
+        recovery->holder = map_next(&recovery->tokens.forgetful.map, recovery->holder);
+        begin_scan(recovery);
     }
     struct fleet_node *node = recovery->holder ? node_named(recovery, recovery->holder->key) : NULL;
     if (!node || node == recovery->node || !node->pool->route) {
@@ -237,44 +241,50 @@ static void close_outage(void *owner)
     round_then(recovery->round, finish);
 }
 
-static void on_flushed(void *owner, struct fleet_node *node, const redisReply *reply)
+static void note_emptied(struct recovery *recovery)
 {
-    warn_of_error(owner, node, reply);
-    if (reply_is_error(reply))
-        return;
+    struct fleet_node *node = recovery->node;
     node->pool->outages.flushes++;
     node->absence.suspect = false;
     node->absence.beat = 0;
     /* So that other proxies, which also find it behind, leave the new values alone. */
-    round_ask(((struct recovery *)owner)->round, node, NULL, "HSET " BEATS_KEY " checked:%s %s",
-              node->seen.run_id, "");
+    round_ask(recovery->round, node, NULL, "HSET " BEATS_KEY " checked:%s %s", node->seen.run_id, "");
 }
 
-enum verdict {
-    HINTS_INTACT,
-    HINTS_OUT_OF_REACH,
-    HINTS_LOST
-};
-
-static enum verdict judge_hints(struct recovery *recovery)
+static void on_wiped(void *owner, struct fleet_node *node, const redisReply *reply)
 {
-    enum verdict verdict = HINTS_INTACT;
-    for (struct map_entry *entry = NULL; (entry = map_next(&recovery->notes.map, entry));) {
-        struct span note = span_after(entry->key, strlen(recovery->node->name) + 2);
-        if (span_starts_with(note, SPAN("c")))
-            continue;
-        struct span pair = span_starts_with(note, SPAN("s")) ? span_after(note, 1) : SPAN("");
-        struct span rest = pair;
-        struct span name = span_take_field(&rest, '\0');
-        if (map_find(&recovery->tokens_before.map, pair) && map_find(&recovery->tokens_after.map, pair))
-            continue;
-        bool reached =
-            map_find(&recovery->tokens_before.map, name) && map_find(&recovery->tokens_after.map, name);
-        if (reached)
-            notes_add(&recovery->forgetful, name);
-        verdict = GREATER(verdict, !reached && node_named(recovery, name) ? HINTS_OUT_OF_REACH : HINTS_LOST);
+    struct recovery *recovery = owner;
+    warn_of_error(owner, node, reply);
+    advance_scan(recovery, reply);
+    if (!reply_is_error(reply) && recovery->cursor.length == 0)
+        note_emptied(recovery);
+}
+
+static void wipe_next(void *owner)
+{
+    struct recovery *recovery = owner;
+    if (retries(recovery))
+        return;
+    if (recovery->cursor.length == 0) {
+        close_outage(recovery);
+        return;
     }
-    return verdict;
+    round_ask(recovery->round, recovery->node, on_wiped, "EVAL %s 0 %u %s", wipe_script, recovery->database,
+              text_string(&recovery->cursor));
+    round_then(recovery->round, wipe_next);
+}
+
+/* Many installations forbid the flush commands. Such a node is emptied key by key. */
+static void on_flushed(void *owner, struct fleet_node *node, const redisReply *reply)
+{
+    (void)node;
+    struct recovery *recovery = owner;
+    if (reply_is_error(reply)) {
+        round_take_failure(recovery->round);
+        begin_scan(recovery);
+    } else {
+        note_emptied(recovery);
+    }
 }
 
 static void judge(void *owner)
@@ -284,13 +294,18 @@ static void judge(void *owner)
     const struct config_pool *settings = node->pool->settings;
     if (retries(recovery))
         return;
-    enum verdict verdict = judge_hints(recovery);
-    if (verdict == HINTS_OUT_OF_REACH && !node->absence.suspect &&
-        elapsed(recovery) < (uint64_t)PATIENCE_INTERVALS * settings->health.interval) {
+    enum hints_verdict verdict = tokens_judge(&recovery->tokens, node, &recovery->notes);
+    if (elapsed(recovery) < tokens_patience(node, verdict)) {
         round_rest(recovery->round, begin_pass, RETRY_PAUSE);
         return;
     }
     if (node->absence.stage == STAGE_OUT) {
+        /* The last pass would fail for as long as it refuses writes, with its requests held. */
+        if (node->absence.refuses && recovery->tokens.before.map.count > 0 &&
+            (node->absence.ejected || verdict != HINTS_INTACT)) {
+            round_rest(recovery->round, begin_pass, settings->health.interval);
+            return;
+        }
         outage_begin_return(node);
         round_await_workers(recovery->round);
         round_then(recovery->round, begin_pass);
@@ -303,7 +318,7 @@ static void judge(void *owner)
                                             : "the record of what was written while it was out is lost");
         round_ask(recovery->round, node, on_flushed, settings->database ? "FLUSHDB ASYNC" : "FLUSHALL ASYNC");
     }
-    round_then(recovery->round, close_outage);
+    round_then(recovery->round, wipe_next);
 }
 
 /* The copies that it holds as a stand-in may have been overwritten elsewhere while it was out. */
@@ -446,8 +461,8 @@ static void on_first_hint(void *owner, struct fleet_node *node, const redisReply
 
 static void clear_pass(struct recovery *recovery)
 {
-    struct notes *all[] = {&recovery->notes,   &recovery->tokens_before, &recovery->tokens_after,
-                           &recovery->holders, &recovery->forgetful,     &recovery->batch};
+    struct notes *all[] = {&recovery->notes,   &recovery->tokens.before,    &recovery->tokens.after,
+                           &recovery->holders, &recovery->tokens.forgetful, &recovery->batch};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         notes_clear(all[i]);
 }
