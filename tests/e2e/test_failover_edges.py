@@ -152,7 +152,8 @@ def test_a_stand_in_that_is_slow_to_be_taken_back_causes_no_flush(lab):
     home.target.call("CONFIG", "RESETSTAT")
     home.start()
     stats = home.target.redis().info
-    wait_until(lambda: flushed(proxy) or stats("commandstats").get("cmdstat_client|list", {}).get("calls", 0) > 6)
+    wait_until(lambda: flushed(proxy) or
+               stats("commandstats").get("cmdstat_client|list", {}).get("calls", 0) > 6)
     other.target.call("SCRIPT", "KILL")
     proxy.wait_event("node_up", f"node {home.name} ", since=mark)
     assert (get(client, [changed, kept]), flushed(proxy)) == ([None, b"old"], 0)
@@ -190,13 +191,13 @@ def test_a_blip_of_the_whole_network_flushes_nothing(lab):
 def test_a_node_that_refuses_writes_stays_out_and_holds_nothing_up(lab):
     proxy = cache(lab, 2)
     home = proxy.nodes[0]
-    changed, kept = proxy.keys_on(home, 2)
-    put(proxy.client(), [changed, kept], "old")
+    (changed, kept), client = proxy.keys_on(home, 2), proxy.client()
+    put(client, [changed, kept], "old")
+    home.call("CONFIG", "SET", "min-replicas-to-write", 1)
     take_out(proxy, home, home.freeze)
-    put(proxy.client(), [changed], "new")
+    put(client, [changed], "new")
     proxy.kill()
     home.thaw()
-    home.call("CONFIG", "SET", "min-replicas-to-write", 1)
     assert proxy.start().value("GET", changed) == b"new"
     bring_back(proxy, home, lambda: home.call("CONFIG", "SET", "min-replicas-to-write", 0))
     assert (get(proxy.client(), [changed, kept]), flushed(proxy)) == ([None, b"old"], 0)
