@@ -12,6 +12,10 @@
 #define LINES_BESIDE_ROWS 9
 #define CLEAR_SCREEN "\033[H\033[J"
 
+/* Long names would otherwise wrap, and push the first rows off the screen. */
+#define STOP_WRAPPING "\033[?7l"
+#define WRAP_AGAIN "\033[?7h"
+
 static const json_t *find_named(const json_t *rows, const json_t *like)
 {
     for (size_t i = 0; i < json_array_size(rows); i++) {
@@ -132,9 +136,11 @@ static void print_top(const json_t *top, bool is_live)
         rows = (size_t)GREATER(lines - LINES_BESIDE_ROWS, 6);
     }
     if (is_live)
-        printf(CLEAR_SCREEN);
+        printf(CLEAR_SCREEN STOP_WRAPPING);
     for (size_t i = 0; i < json_array_size(pools); i++)
         print_pool(json_array_get(pools, i), rows);
+    if (is_live)
+        printf(WRAP_AGAIN);
 }
 
 int cli_top(int argc, char **argv)

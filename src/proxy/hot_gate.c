@@ -29,12 +29,22 @@ static void take_fill(struct copy *copy, const struct reply *reply)
         spill_put(copy, reply->bytes);
 }
 
+static void release_latecomer(struct call *call, const struct reply *reply)
+{
+    struct request *request = CONTAINER_OF(call, struct request, call);
+    if (reply->failure == CAUSE_NONE)
+        request_resume_past(request, 0);
+    else
+        forward_relay(call, reply); /* rather than wait for a second timeout */
+}
+
 static void on_filled(struct call *call, const struct reply *reply)
 {
     struct copy *copy = CONTAINER_OF(call, struct copy, fill);
     struct call *waiters = copy->waiters;
-    copy->is_filling = false;
-    copy->waiters = NULL;
+    struct call *latecomers = copy->latecomers;
+    copy->filling_on = NULL;
+    copy->waiters = copy->latecomers = NULL;
     copy->waiters_end = &copy->waiters;
     if (copy->lease)
         take_fill(copy, reply);
@@ -42,6 +52,10 @@ static void on_filled(struct call *call, const struct reply *reply)
     for (struct call *next; waiters; waiters = next) {
         next = waiters->next;
         forward_relay(waiters, reply);
+    }
+    for (struct call *next; latecomers; latecomers = next) {
+        next = latecomers->next;
+        release_latecomer(latecomers, reply);
     }
     copy_release(copy);
 }
@@ -51,9 +65,9 @@ static void send_fill(struct copy *copy, struct link_kind kind)
 {
     struct hot_store *store = copy->store;
     uint32_t owner = copy->lease->owner;
-    copy->is_filling = true;
+    copy->filling_on = node_link(store->pool->view->nodes[owner], kind);
     copy->fill.on_reply = on_filled;
-    link_send(node_link(store->pool->view->nodes[owner], kind), bytes_of(copy->entry.key), &copy->fill);
+    link_send(copy->filling_on, bytes_of(copy->entry.key), &copy->fill);
     store->pool->stats.hot.fills++;
     if (store->spill)
         spill_count(store->spill, owner);
@@ -64,6 +78,20 @@ static void wait_for_fill(struct copy *copy, struct request *request)
     request->call.next = NULL;
     *copy->waiters_end = &request->call;
     copy->waiters_end = &request->call.next;
+}
+
+/* Until the key's lifetime is known, a fill that has left may have read a value that has expired since. */
+static bool may_share_fill(const struct copy *copy)
+{
+    return copy->may_be_kept || copy->filling_on->written + copy->entry.key.length <= copy->fill.end_position;
+}
+
+/* It is dispatched afresh when the fill is answered, and the client's later commands must not overtake it. */
+static void wait_behind_fill(struct copy *copy, struct request *request)
+{
+    request_hold_client(request);
+    request->call.next = copy->latecomers;
+    copy->latecomers = &request->call;
 }
 
 static void count_hit(struct copy *copy)
@@ -104,9 +132,13 @@ static bool read_one(struct hot_store *store, struct request *request, struct sp
     }
     if (copy && is_over && copy->may_be_kept && spill_read(copy, request))
         return true;
-    if (copy && copy->is_filling) {
+    if (copy && copy->filling_on) {
         if (!is_caching(store))
             return false;
+        if (!may_share_fill(copy)) {
+            wait_behind_fill(copy, request);
+            return true;
+        }
         count_hit(copy);
         wait_for_fill(copy, request);
         return true;

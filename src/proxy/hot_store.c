@@ -278,10 +278,7 @@ struct copy *hot_store_find(struct lease *lease, enum protocol protocol, struct 
     if (!found)
         return NULL;
     struct copy *copy = CONTAINER_OF(found, struct copy, entry);
-    /* A read that was sent too early to be kept can miss a change that is never reported. */
-    bool usable = copy->may_be_kept ? tracker_vouches_for(lease->tracked->tracker, copy->first_read_at)
-                                    : copy->store->pool->worker->now - copy->first_read_at < MOST_STALENESS;
-    if (UNLIKELY(!usable)) {
+    if (copy->may_be_kept && UNLIKELY(!tracker_vouches_for(lease->tracked->tracker, copy->first_read_at))) {
         hot_store_drop(copy);
         return NULL;
     }

@@ -60,11 +60,12 @@ struct copy {
 
     uint64_t first_read_at;
     struct call fill;
-    bool is_filling;
+    struct link *filling_on; /* NULL unless the fill is under way */
     bool may_be_kept;
     bool is_too_large;    /* for the local cache */
     struct call *waiters; /* the requests' own, in order */
     struct call **waiters_end;
+    struct call *latecomers; /* reads for which this fill is too old */
     char *reply;
     size_t reply_length;
 

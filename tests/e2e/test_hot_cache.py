@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import decode, encode, wait_until
+from harness import decode, encode, node_entry, wait_until
 from harness.admin import Metrics, watched
 from harness.heat import burst, calls, warm
 from harness.load import Load
@@ -264,6 +264,41 @@ def test_concurrent_misses_send_one_request(relayed):
     wait_until(sends_one)
 
 
+def test_a_read_after_expiry_does_not_share_a_fill_from_before(relayed):
+    node, relay, proxy = relayed
+    early, late = proxy.client(), [proxy.client() for _ in range(5)]
+    warm(early, [node], "GET", "k")
+    early.call("SET", "k", "brief")
+    relay.cut(requests=False)
+    direct, before = node.client(), calls([node], "GET")
+    early.send("GET", "k")
+    wait_until(lambda: calls([node], "GET") > before)
+    direct.call("PEXPIRE", "k", 1)
+    sleep_past(0.001)
+    for client in late:
+        client.send("GET", "k")
+    late[0].send("SET", "k", "next")
+    proxy.call("PING")
+    relay.heal()
+    assert decode(early.read()) == b"brief"
+    assert late[0].read() == NULL
+    assert {decode(client.read()) for client in late[1:]} <= {None, b"next"}
+
+
+def test_a_write_that_timed_out_and_ran_is_not_hidden(lab):
+    node = lab.node()
+    relay = lab.relay(node)
+    proxy = lab.proxy([relay], hot_keys=CACHE, timeouts={"request": "500ms"},
+                      health={"interval": "10s", "timeout": "10s"})
+    client = proxy.client()
+    warm(client, [node], "GET", "k")
+    relay.cut(requests=False)
+    assert client.call("SET", "k", "new").startswith(b"-")
+    relay.heal()
+    assert wait_until(lambda: {reply for reply in burst(client, "GET", "k") if reply[:1] != b"-"}) == \
+        {b"$3\r\nnew\r\n"}
+
+
 def test_a_fill_that_raced_a_write_is_discarded(relayed):
     node, relay, proxy = relayed
     client = proxy.client()
@@ -291,6 +326,39 @@ def test_the_cache_stays_within_its_size(lab):
         replies = client.pipeline([("GETRANGE", "k", *each) for each in ranges])
         assert list(map(decode, replies)) == [value[first:last + 1] for first, last in ranges]
         assert Metrics(proxy)("ringway_hot_cache_bytes") <= 16384
+
+
+def test_keys_that_outgrow_the_cache_stay_right_while_they_change(lab):
+    proxy = watched(lab, 2, hot_keys={**CACHE, "cache_size": "16KiB"})
+
+    def churn(client, keys):
+        counts = itertools.count()
+
+        def once():
+            value = b"%03000d" % next(counts)
+            writes = [("SET", key, value) for key in keys]
+            replies = client.pipeline(writes) and client.pipeline([("GET", key) for key in keys] * 100)
+            assert set(map(decode, replies)) == {value}
+            assert client.value("MGET", *keys) == [value] * len(keys)
+        return once
+
+    with Load(*(churn(proxy.client(), [f"{name}{i}" for i in range(4)]) for name in "abc")) as load:
+        load.wait_rounds(15)
+        wait_until(lambda: Metrics(proxy)("ringway_hot_cache_hits_total") > 1000)
+        assert Metrics(proxy)("ringway_hot_cache_bytes") <= 16384
+
+
+def test_a_copy_never_comes_from_a_replica(lab):
+    primary = lab.node(args=["--repl-diskless-sync-delay", 0])
+    replica = lab.node(args=["--replicaof", "127.0.0.1", primary.port, "--replica-read-only", "no"])
+    proxy = lab.proxy([node_entry(primary, replicas=[replica.address])], hot_keys=CACHE, replica_reads=True,
+                      health={"interval": "50ms"})
+    client, probes = proxy.client(), itertools.count()
+    wait_until(lambda: client.call("STRLEN", next(probes)) and calls([replica], "STRLEN"))
+    client.call("SET", "k", "primary's")
+    wait_until(lambda: replica.value("GET", "k"))
+    replica.call("SET", "k", "replica's")
+    assert decode(warm(client, [primary, replica], "GET", "k")) == b"primary's"
 
 
 def test_a_copy_is_refused_to_a_user_who_may_not_read_the_key(lab):

@@ -73,6 +73,7 @@ def test_top_redraws_on_a_terminal_until_the_daemon_stops(lab, proxy):
             drawn += os.read(screen, 4096)
         proxy.stop()
     assert b"famous" in drawn and viewer.returncode == 1
+    assert drawn.index(b"\x1b[?7l") < drawn.index(b"famous") < drawn.index(b"\x1b[?7h"), "names must not wrap"
 
 
 def test_top_refuses_an_unknown_pool(proxy):
