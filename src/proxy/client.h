@@ -63,6 +63,7 @@ struct client {
     struct transaction *transaction;
     struct waiter *waiter;
     struct subscriber *subscriber;
+    uint8_t mget_waits;     /* how often its current MGET has waited for a hot key's fill */
     uint32_t spilled_reads; /* in flight, and their keys' hot_stripe_bits */
     uint64_t spilled_stripes;
     struct list in_pool;

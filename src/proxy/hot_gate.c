@@ -12,6 +12,9 @@
 #define LEAST_BUDGETED_REPLY (64 * KIB)
 #define MOST_KNOWN_BYTES (4 * MIB) /* in one MGET, which may name a large key any number of times */
 
+/* One for a fill that left before its key's lifetime was known, and one for the fill that is kept. */
+#define MOST_MGET_WAITS 2
+
 static bool is_caching(const struct hot_store *store)
 {
     return store->pool->view->settings->hot_keys.cache;
@@ -156,9 +159,10 @@ static bool read_one(struct hot_store *store, struct request *request, struct sp
 }
 
 /* A key's value is kept as the reply to an MGET of it alone, since GET would fail on another type. `taken`
- * counts the bytes found so far. No bytes if the store has none. */
+ * counts the bytes found so far. No bytes if the store has none; then `filling` is set if one is on its way.
+ */
 static struct span find_value(struct hot_store *store, struct request *request, const struct span *key,
-                              size_t taken)
+                              size_t taken, struct copy **filling)
 {
     struct lease *lease = hot_store_lease(store, request->kind.database, *key);
     if (!lease)
@@ -173,9 +177,10 @@ static struct span find_value(struct hot_store *store, struct request *request, 
         count_hit(copy);
         return span_after(reply_of(copy), ONE_VALUE.length);
     }
-    if (!copy && lease->tracked->state == KEY_KNOWN &&
-        (copy = hot_store_add(store, lease, request->kind.protocol, text_span(command))))
+    if (!copy && (copy = hot_store_add(store, lease, request->kind.protocol, text_span(command))))
         send_fill(copy, request->kind);
+    if (copy && copy->filling_on)
+        *filling = copy;
     return (struct span){0};
 }
 
@@ -190,15 +195,34 @@ static void read_many(struct hot_store *store, struct request *request, const st
     struct blob *flags = blob_new(invocation->key_count);
     bool *is_known = (bool *)flags->data;
     struct text values = {0};
+    uint64_t hits = store->pool->stats.hot.hits;
+    struct copy *awaited = NULL;
+    bool needs_a_node = request->client->mget_waits >= MOST_MGET_WAITS;
     for (size_t i = 0; i < invocation->key_count; i++) {
-        struct span value = find_value(store, request, &invocation->argv[invocation->keys[i]], values.length);
+        struct copy *filling = NULL;
+        struct span value =
+            find_value(store, request, &invocation->argv[invocation->keys[i]], values.length, &filling);
         is_known[i] = value.length > 0;
         if (is_known[i])
             text_append(&values, value);
+        else if (filling)
+            awaited = filling;
         else
-            count_load(store, invocation_key(invocation, i));
+            needs_a_node = true;
     }
-    split_with_known_values(request, invocation, is_known, text_span(&values));
+    if (awaited && !needs_a_node) {
+        /* They are counted again when it is answered. */
+        store->pool->stats.hot.hits = hits;
+        request->client->mget_waits++;
+        wait_behind_fill(awaited, request);
+    } else {
+        for (size_t i = 0; store->spill && i < invocation->key_count; i++) {
+            if (!is_known[i])
+                count_load(store, invocation_key(invocation, i));
+        }
+        request->client->mget_waits = 0;
+        split_with_known_values(request, invocation, is_known, text_span(&values));
+    }
     text_free(&values);
     blob_release(flags);
 }

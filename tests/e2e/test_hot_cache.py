@@ -264,6 +264,26 @@ def test_concurrent_misses_send_one_request(relayed):
     wait_until(sends_one)
 
 
+@pytest.mark.parametrize("command", [("GET", "k"), ("MGET", "k", "j")], ids=lambda words: words[0])
+def test_misses_that_pile_up_behind_a_slow_node_send_two_requests(relayed, command):
+    node, relay, proxy = relayed
+    clients, values = [proxy.client() for _ in range(20)], itertools.count()
+
+    def sends_two():
+        value = b"v%d" % next(values)
+        warm(clients[0], [node], *command)
+        clients[0].call("SET", "k", value)
+        before = calls([node], command[0])
+        relay.cut(requests=False)
+        for client in clients:
+            client.send(*command)
+        proxy.call("PING")
+        relay.heal()
+        assert [decode(client.read()) for client in clients] == [[value, None] if command[2:] else value] * 20
+        return calls([node], command[0]) - before <= 2 * len(command[1:])
+    wait_until(sends_two)
+
+
 def test_a_read_after_expiry_does_not_share_a_fill_from_before(relayed):
     node, relay, proxy = relayed
     early, late = proxy.client(), [proxy.client() for _ in range(5)]
