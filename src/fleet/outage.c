@@ -43,11 +43,17 @@ static const char patrol_script[] =
 static const char add_script[] = LUA_EVEN_WHEN_FULL "for _,note in ipairs(ARGV) do "
                                                     "redis.call('ZADD','" HINTS_KEY "',0,note) end";
 
-static const char give_up_script[] =
-    LUA_EVEN_WHEN_FULL "local H,name='" HINTS_KEY "',ARGV[1] "
-                       "for _,kind in ipairs({'h','p'}) do "
-                       "redis.call('ZREMRANGEBYLEX',H,'['..kind..name..'\\0','('..kind..name..'\\1') end "
-                       "redis.call('ZADD',H,0,'@'..name,0,'p'..name..'\\0lost')";
+/* ARGV: the node's name and the database of the records. A stand-in's copies go with their hints, or a later
+ * change of ring could make it their owner. */
+static const char give_up_script[] = LUA_EVEN_WHEN_FULL
+    "local H,name='" HINTS_KEY "',ARGV[1] "
+    "for _,hint in ipairs(redis.call('ZRANGEBYLEX',H,'[h'..name..'\\0','(h'..name..'\\1')) do "
+    "local db,key=hint:match('^h[^%z]*%z(%d+)%z(.*)$') "
+    "if db and not redis.pcall('SELECT',db).err then redis.call('UNLINK',key) end end "
+    "redis.call('SELECT',ARGV[2]) "
+    "for _,kind in ipairs({'h','p'}) do "
+    "redis.call('ZREMRANGEBYLEX',H,'['..kind..name..'\\0','('..kind..name..'\\1') end "
+    "redis.call('ZADD',H,0,'@'..name,0,'p'..name..'\\0lost')";
 
 struct span notes_add(struct notes *notes, struct span note)
 {
@@ -230,12 +236,12 @@ static size_t ejection_room(const struct fleet_pool *pool)
     return allowed && most > ejected ? most - ejected : 0;
 }
 
-static void tell_witnesses(struct fleet_pool *pool, size_t argc, const struct span *argv)
+static void tell_witnesses(struct fleet_pool *pool, size_t most, size_t argc, const struct span *argv)
 {
     size_t told = 0;
     LIST_EACH (item, &pool->nodes) {
         struct fleet_node *witness = CONTAINER_OF(item, struct fleet_node, link);
-        if (round_reaches(witness) && witness->absence.token[0] && !is_absent(witness) && told++ < WITNESSES)
+        if (round_reaches(witness) && witness->absence.token[0] && !is_absent(witness) && told++ < most)
             round_send(pool->outages.round, witness, NULL, argc, argv);
     }
 }
@@ -275,7 +281,7 @@ static void record_absence(struct fleet_node *node)
     argv[2] = SPAN("0");
     argv[3] = text_span(&note);
     if (news || changed)
-        tell_witnesses(pool, argc, argv);
+        tell_witnesses(pool, WITNESSES, argc, argv);
     text_free(&note);
     free(argv);
 }
@@ -399,8 +405,12 @@ void outage_give_up(struct fleet_node *node)
     if (!node->absence.recorded)
         return;
     node->absence.suspect = true;
-    tell_witnesses(node->pool, 4,
-                   (struct span[]){SPAN("EVAL"), span_of(give_up_script), SPAN("0"), span_of(node->name)});
+    struct text database = {0};
+    text_printf(&database, "%u", node->pool->settings->database);
+    tell_witnesses(node->pool, SIZE_MAX, 5,
+                   (struct span[]){SPAN("EVAL"), span_of(give_up_script), SPAN("0"), span_of(node->name),
+                                   text_span(&database)});
+    text_free(&database);
 }
 
 void outage_forget(struct fleet_node *node)
