@@ -167,7 +167,7 @@ const struct setting schema_pool[] = {
     HAND("routes", SECTION, 0, NULL, ),
     HAND("rollout", SECTION, 0, NULL, ),
     HAND("password", SECRET, 0, "The password of the user `default`, who may do everything.", ),
-    HAND("users", SECTION, NOT_EMPTY, "Named users.", .members = schema_user, .most_items = 4096),
+    HAND("users", SECTION, NOT_EMPTY, "[Named users](users.md).", .members = schema_user, .most_items = 4096),
     ROW("allow_unauthenticated", allow_unauthenticated, FLAG, "Listen beyond loopback with no password and no required client certificate.", .fallback = "false"),
     ROW("tls", tls, SECTION, NULL, .members = listener_tls, .flags = WHEN_PRESENT),
     ROW("node_user", node_user, NAME, "The user that logs in to the nodes.", ),

@@ -31,7 +31,7 @@ void round_send(struct round *round, struct fleet_node *node, round_callback *on
 /* For something else that the next step must wait for. Call round_end_wait once for each, even after closing.
  */
 struct round *round_begin_wait(struct round *round);
-void round_end_wait(void *round);
+void round_end_wait(void *context);
 
 /* Has the next step wait until every worker routes by what has been decided so far. */
 void round_await_workers(struct round *round);

@@ -288,10 +288,13 @@ def test_nodes_and_clients_die_under_multi_key_load(lab, mode):
                 assert isinstance(read, Error) or set(read) <= ({value, None} if mode == "cache" else {value})
         return step
 
+    pacer = proxy.client()
+
     def vanish():
         with socket.create_connection(("127.0.0.1", proxy.port)) as connection:
             connection.sendall((encode("MGET", *homes) * 20)[:-random.randrange(1, 50)])
-        time.sleep(0.002)
+        # Waiting for as much work again keeps a slow build from being buried.
+        pacer.pipeline([("MGET", *homes)] * 20)
 
     with Load(worker("a"), worker("b"), vanish) as load:
         for node in random.Random(mode).sample(nodes, len(nodes)):

@@ -100,8 +100,9 @@ def test_every_kind_of_write_leaves_a_hint(lab):
                      ("SELECT", 0)])
     take_out(proxy, home, home.freeze)
     replies = client.pipeline([
-        ("MSET", a, 1, "other", 1), ("MULTI",), ("SET", b, 1), ("EXEC",), ("WATCH", c), ("MULTI",), ("SET", c, 1),
-        ("EXEC",), ("EVAL", "return redis.call('SET', KEYS[1], 1)", 1, d), ("EXPIRE", e, 0), ("BLPOP", f, 0.01),
+        ("MSET", a, 1, "other", 1), ("MULTI",), ("SET", b, 1), ("EXEC",),
+        ("WATCH", c), ("MULTI",), ("SET", c, 1), ("EXEC",),
+        ("EVAL", "return redis.call('SET', KEYS[1], 1)", 1, d), ("EXPIRE", e, 0), ("BLPOP", f, 0.01),
         ("SELECT", 2), ("SET", g, 1), ("MOVE", g, 3), ("SELECT", 0)])
     assert not [reply for reply in replies if b"-ERR" in reply]
     bring_back(proxy, home, home.thaw)
@@ -195,7 +196,8 @@ def test_commands_stuck_on_an_old_connection_cannot_run_later(lab):
     proxy = cache(lab, [relay, nodes[1]])
     key, client = proxy.key_on(relay), proxy.client()
     put(client, [key], "first")
-    name, = (field for field in nodes[0].value("CLIENT", "LIST").split() if field.startswith(b"name=ringway:"))
+    fields = nodes[0].value("CLIENT", "LIST").split()
+    name, = (field for field in fields if field.startswith(b"name=ringway:"))
     straggler = nodes[0].client()
     assert straggler.call("CLIENT", "SETNAME", name[len("name="):]) == OK
 
@@ -257,7 +259,8 @@ def test_the_cap_stops_a_cascade(lab):
 
 def test_failover_keeps_to_its_depth_and_to_a_routes_nodes(lab):
     nodes = lab.nodes(3)
-    proxy = cache(lab, nodes, routes=[{"prefix": "pin:", "node": nodes[0].name}, {"prefix": "q:", "together": True}])
+    routes = [{"prefix": "pin:", "node": nodes[0].name}, {"prefix": "q:", "together": True}]
+    proxy = cache(lab, nodes, routes=routes)
     off = twin_of(proxy, failover={"depth": 0})
     queue_node = lab.backends[proxy.locate(["q:1"])["q:1"]]
     take_out(proxy, nodes[0], nodes[0].kill)

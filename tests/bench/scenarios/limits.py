@@ -101,4 +101,4 @@ def run(_: Any) -> list[Row]:
     return rows
 
 
-SCENARIOS = [Study("limits", run)]
+SCENARIOS = [Study("misbehaving-clients", run)]
