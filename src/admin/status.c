@@ -1,6 +1,5 @@
 #include "admin/status.h"
 
-#include "fleet/reshard_outlook.h"
 #include "routing/placement_parts.h"
 #include "routing/way.h"
 
@@ -155,9 +154,9 @@ static json_t *describe_change(const struct fleet_pool *pool, enum status_audien
     if (reason.length > 0)
         set(object, "waiting_for", status_string(text_string(&reason)));
     text_free(&reason);
-    set(object, "progress", json_real(GREATER(reshard_share_done(reshard), 0)));
+    set(object, "progress", json_real(reshard_share_done(reshard)));
     set(object, "keys_moved", count_of(reshard->progress.moved));
-    set(object, "keys_per_second", json_real(GREATER(reshard_keys_per_second(reshard), 0)));
+    set(object, "keys_per_second", json_real(reshard_keys_per_second(reshard)));
     if (reshard_seconds_left(reshard) >= 0)
         set(object, "seconds_left", json_real(reshard_seconds_left(reshard)));
     return object;

@@ -8,6 +8,11 @@ struct fleet_node *fleet_pool_find_node(const struct fleet_pool *pool, const cha
     return found ? CONTAINER_OF(found, struct fleet_node, by_name) : NULL;
 }
 
+uint64_t fleet_pool_now(const struct fleet_pool *pool)
+{
+    return uv_now(&pool->fleet->loop);
+}
+
 static struct fleet_node *configure_node(struct fleet_pool *pool, const struct placement *placement,
                                          uint32_t index, bool from_file)
 {

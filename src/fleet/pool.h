@@ -33,6 +33,9 @@ void fleet_pool_reconcile(struct fleet_pool *pool);
 
 struct fleet_node *fleet_pool_find_node(const struct fleet_pool *pool, const char *name);
 
+/* The control loop's clock, in milliseconds. */
+uint64_t fleet_pool_now(const struct fleet_pool *pool);
+
 /* Something in the pool's route has changed: has it rebuilt and published before the loop next waits. */
 void fleet_pool_changed(struct fleet_pool *pool);
 

@@ -21,7 +21,6 @@ struct reshard {
     struct round *settling;
     struct ring_record incoming;
     struct text rejected; /* the head of a record that failed validation */
-    struct text problem;
     struct build *build;
     struct peers seen; /* in the round under way */
     struct text reported;
@@ -64,7 +63,11 @@ bool reshard_admits(struct fleet_node *node, bool healthy);
  * proxy, so it serves nothing until it has read the nodes again. */
 void reshard_doubt(struct fleet_pool *pool);
 
-/* The share of the move that is done, and the seconds left; negative where that cannot be told yet. */
+/* What a change waits for, as logs, INFO and HTTP may show it: a node's error ends where it begins to quote,
+ * since it may quote a key. */
+struct span reshard_public_reason(const struct text *reason);
+
+/* Of the move under way. The seconds are negative while they cannot be told. */
 double reshard_share_done(const struct reshard *reshard);
 double reshard_seconds_left(const struct reshard *reshard);
 double reshard_keys_per_second(const struct reshard *reshard);

@@ -83,7 +83,7 @@ bool ring_record_read(struct ring_record *record, const redisReply *reply, struc
     *record = (struct ring_record){0};
     for (size_t i = 0; i < PART_COUNT; i++)
         text_append(&record->parts[i], reply_text(reply_element(reply, i)));
-    if (ring_head_parse(text_span(&record->parts[PART_HEAD]), &record->head) == HEAD_VALID &&
+    if (ring_head_parse(ring_record_head(record), &record->head) == HEAD_VALID &&
         record->head.digest == digest_of(record))
         return true;
     text_append(error, SPAN("its parts do not match its head"));

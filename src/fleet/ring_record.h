@@ -20,6 +20,11 @@ struct ring_record {
     struct placement *from, *to;
 };
 
+static inline struct span ring_record_head(const struct ring_record *record)
+{
+    return text_span(&record->parts[PART_HEAD]);
+}
+
 void ring_record_clear(struct ring_record *record);
 
 /* Makes a record of `head` out of the layouts of the previous one and of the file. */

@@ -106,6 +106,15 @@ const struct config_node *placement_node(const struct placement *placement, uint
     return placement->nodes[node];
 }
 
+bool placement_has_node(const struct placement *placement, const char *name)
+{
+    for (uint32_t i = 0; i < placement_node_count(placement); i++) {
+        if (strcmp(placement_node(placement, i)->name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
 uint32_t placement_owner(const struct placement *placement, struct span key)
 {
     return placement_choice_owner(placement_choose(placement, key));

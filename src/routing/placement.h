@@ -19,6 +19,7 @@ struct config_layout *placement_layout(const struct placement *placement);
 /* Nodes are numbered in the layout's order, followed by those that only its rollout names. */
 uint32_t placement_node_count(const struct placement *placement);
 const struct config_node *placement_node(const struct placement *placement, uint32_t node);
+bool placement_has_node(const struct placement *placement, const char *name);
 
 uint32_t placement_owner(const struct placement *placement, struct span key);
 
