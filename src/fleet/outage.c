@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "fleet/fleet.h"
+#include "fleet/hints.h"
 #include "fleet/pool.h"
 #include "fleet/recovery.h"
 #include "fleet/reply.h"
@@ -40,9 +41,6 @@ static const char patrol_script[] =
     "if redis.call('ZLEXCOUNT',H,'[!','(\"')==0 then redis.call('ZADD',H,0,'!'..ARGV[1]) end "
     "return {beat,verdict,redis.call('ZRANGEBYLEX',H,'-','(h')}";
 
-static const char add_script[] = LUA_EVEN_WHEN_FULL "for _,note in ipairs(ARGV) do "
-                                                    "redis.call('ZADD','" HINTS_KEY "',0,note) end";
-
 /* ARGV: the node's name and the database of the records. A stand-in's copies go with their hints, or a later
  * change of ring could make it their owner. */
 static const char give_up_script[] = LUA_EVEN_WHEN_FULL
@@ -54,27 +52,6 @@ static const char give_up_script[] = LUA_EVEN_WHEN_FULL
     "for _,kind in ipairs({'h','p'}) do "
     "redis.call('ZREMRANGEBYLEX',H,'['..kind..name..'\\0','('..kind..name..'\\1') end "
     "redis.call('ZADD',H,0,'@'..name,0,'p'..name..'\\0lost')";
-
-struct span notes_add(struct notes *notes, struct span note)
-{
-    if (map_find(&notes->map, note))
-        return SPAN("");
-    struct map_entry *entry = allocate(sizeof *entry + note.length);
-    memcpy(entry + 1, note.data, note.length);
-    map_insert(&notes->map, entry, (struct span){(const char *)(entry + 1), note.length});
-    return entry->key;
-}
-
-void notes_clear(struct notes *notes)
-{
-    struct map_entry *entry = map_next(&notes->map, NULL);
-    while (entry) {
-        struct map_entry *next = map_next(&notes->map, entry);
-        free(entry);
-        entry = next;
-    }
-    map_clear(&notes->map);
-}
 
 bool outage_governs(const struct fleet_node *node)
 {
@@ -100,20 +77,13 @@ static void enter(struct fleet_node *node, enum outage_stage stage)
     outages_hurry(node->pool);
 }
 
-/* Appends "p<node>\0" and the kind. */
-static void begin_note(struct text *note, const struct fleet_node *node, const char *kind)
-{
-    text_clear(note);
-    text_printf(note, "p%s%c%s", node->name, '\0', kind);
-}
-
 /* What the workers sent on their connections so far may still be on its way to the node. */
 static void leave(struct fleet_node *node)
 {
     char link_name[LINK_NAME_SIZE];
     outage_name_links(node, link_name);
     struct text note = {0};
-    begin_note(&note, node, "c");
+    hints_begin_note(&note, node->name, NOTE_CONNECTIONS);
     text_append(&note, span_of(link_name));
     notes_add(&node->absence.notes, text_span(&note));
     text_free(&note);
@@ -236,54 +206,48 @@ static size_t ejection_room(const struct fleet_pool *pool)
     return allowed && most > ejected ? most - ejected : 0;
 }
 
-static void tell_witnesses(struct fleet_pool *pool, size_t most, size_t argc, const struct span *argv)
+static bool can_witness(const struct fleet_node *node)
+{
+    return round_reaches(node) && node->absence.token[0] && !is_absent(node);
+}
+
+static void tell_witnesses(const struct fleet_node *node, const struct notes *notes)
 {
     size_t told = 0;
-    LIST_EACH (item, &pool->nodes) {
+    LIST_EACH (item, &node->pool->nodes) {
         struct fleet_node *witness = CONTAINER_OF(item, struct fleet_node, link);
-        if (round_reaches(witness) && witness->absence.token[0] && !is_absent(witness) && told++ < most)
-            round_send(pool->outages.round, witness, NULL, argc, argv);
+        if (can_witness(witness) && told++ < WITNESSES)
+            hints_note_outage(node->pool->outages.round, witness, node->name, notes);
     }
 }
 
 /* Notes each node that may stand in, and writes the outage down if that is news or a peer has cleared it. */
 static void record_absence(struct fleet_node *node)
 {
-    struct fleet_pool *pool = node->pool;
     struct absence *absence = &node->absence;
-    struct span *argv =
-        allocate_zeroed(pool->nodes_by_name.count + absence->notes.map.count + 4, sizeof *argv);
-    size_t argc = 4;
     struct text note = {0};
-    bool news = !absence->marked || absence->stage == STAGE_LEAVING;
-    struct notes present = {0};
+    struct notes current = {0};
     bool changed = false;
-    LIST_EACH (item, &pool->nodes) {
+    LIST_EACH (item, &node->pool->nodes) {
         const struct fleet_node *other = CONTAINER_OF(item, struct fleet_node, link);
         if (!absence->ejectable || !is_present(other) || !other->routed || !other->absence.token[0])
             continue;
-        begin_note(&note, node, "s");
+        hints_begin_note(&note, node->name, NOTE_STAND_IN);
         text_printf(&note, "%s%c%s", other->name, '\0', other->absence.token);
-        changed |= notes_add(&absence->notes, text_span(&note)).length > 0;
-        notes_add(&present, text_span(&note));
+        changed |= notes_add(&absence->notes, text_span(&note));
+        notes_add(&current, text_span(&note));
     }
     /* A new token may mean that the old one's note went with the hints. Otherwise an outdated note is left
      * out, or a peer that has acted on it would flush the node again and again. */
     for (struct map_entry *entry = NULL; (entry = map_next(&absence->notes.map, entry));) {
-        if (changed || entry->key.data[strlen(node->name) + 2] == 'c' || map_find(&present.map, entry->key))
-            argv[argc++] = entry->key;
+        struct span rest = entry->key;
+        if (changed || hints_take_note_kind(&rest) == NOTE_CONNECTIONS)
+            notes_add(&current, entry->key);
     }
-    notes_clear(&present);
-    text_clear(&note);
-    text_printf(&note, "@%s", node->name);
-    argv[0] = SPAN("EVAL");
-    argv[1] = span_of(add_script);
-    argv[2] = SPAN("0");
-    argv[3] = text_span(&note);
-    if (news || changed)
-        tell_witnesses(pool, WITNESSES, argc, argv);
+    if (changed || !absence->marked || absence->stage == STAGE_LEAVING)
+        tell_witnesses(node, &current);
+    notes_clear(&current);
     text_free(&note);
-    free(argv);
 }
 
 static void readmit(struct fleet_node *node)
@@ -405,12 +369,12 @@ void outage_give_up(struct fleet_node *node)
     if (!node->absence.recorded)
         return;
     node->absence.suspect = true;
-    struct text database = {0};
-    text_printf(&database, "%u", node->pool->settings->database);
-    tell_witnesses(node->pool, SIZE_MAX, 5,
-                   (struct span[]){SPAN("EVAL"), span_of(give_up_script), SPAN("0"), span_of(node->name),
-                                   text_span(&database)});
-    text_free(&database);
+    LIST_EACH (item, &node->pool->nodes) {
+        struct fleet_node *witness = CONTAINER_OF(item, struct fleet_node, link);
+        if (can_witness(witness))
+            round_ask(node->pool->outages.round, witness, NULL, "EVAL %s 0 %s %u", give_up_script, node->name,
+                      node->pool->settings->database);
+    }
 }
 
 void outage_forget(struct fleet_node *node)

@@ -10,8 +10,8 @@
  * those whether hints were lost. */
 #pragma once
 
-#include "base/map.h"
 #include "base/text.h"
+#include "fleet/notes.h"
 #include "routing/snapshot.h"
 
 struct fleet_node;
@@ -26,15 +26,6 @@ enum outage_stage {
     STAGE_OUT,
     STAGE_RETURNING
 };
-
-/* A set of byte strings that owns them. Zero is empty. */
-struct notes {
-    struct map map;
-};
-
-/* Returns the set's own copy, or an empty span if the note was there already. */
-struct span notes_add(struct notes *notes, struct span note);
-void notes_clear(struct notes *notes);
 
 /* One node's part. Zero to start. */
 struct absence {

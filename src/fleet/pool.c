@@ -2,9 +2,9 @@
 
 #include "fleet/fleet.h"
 
-struct fleet_node *fleet_pool_find_node(const struct fleet_pool *pool, const char *name)
+struct fleet_node *fleet_pool_node_named(const struct fleet_pool *pool, struct span name)
 {
-    struct map_entry *found = map_find(&pool->nodes_by_name, span_of(name));
+    struct map_entry *found = map_find(&pool->nodes_by_name, name);
     return found ? CONTAINER_OF(found, struct fleet_node, by_name) : NULL;
 }
 

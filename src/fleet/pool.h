@@ -31,7 +31,13 @@ void fleet_pool_apply(struct fleet_pool *pool, const struct plan *plan, size_t i
 /* Makes the set of nodes match the placements that the pool needs. The only place where nodes come and go. */
 void fleet_pool_reconcile(struct fleet_pool *pool);
 
-struct fleet_node *fleet_pool_find_node(const struct fleet_pool *pool, const char *name);
+/* Each is NULL if the pool has no such node. */
+struct fleet_node *fleet_pool_node_named(const struct fleet_pool *pool, struct span name);
+
+static inline struct fleet_node *fleet_pool_find_node(const struct fleet_pool *pool, const char *name)
+{
+    return fleet_pool_node_named(pool, span_of(name));
+}
 
 /* The control loop's clock, in milliseconds. */
 uint64_t fleet_pool_now(const struct fleet_pool *pool);

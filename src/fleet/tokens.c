@@ -1,5 +1,6 @@
 #include "fleet/tokens.h"
 
+#include "fleet/hints.h"
 #include "fleet/pool.h"
 
 /* A stand-in that was cut off together with the node gets this many health intervals to come back as well. */
@@ -39,10 +40,11 @@ enum hints_verdict tokens_judge(struct tokens *tokens, const struct fleet_node *
 {
     enum hints_verdict verdict = HINTS_INTACT;
     for (struct map_entry *entry = NULL; (entry = map_next(&notes->map, entry));) {
-        struct span note = span_after(entry->key, strlen(node->name) + 2);
-        if (span_starts_with(note, SPAN("c")))
+        struct span note = entry->key;
+        int kind = hints_take_note_kind(&note);
+        if (kind == NOTE_CONNECTIONS)
             continue;
-        struct span pair = span_starts_with(note, SPAN("s")) ? span_after(note, 1) : SPAN("");
+        struct span pair = kind == NOTE_STAND_IN ? note : SPAN("");
         struct span rest = pair;
         struct span name = span_take_field(&rest, '\0');
         if (map_find(&tokens->before.map, pair) && map_find(&tokens->after.map, pair))
@@ -50,9 +52,8 @@ enum hints_verdict tokens_judge(struct tokens *tokens, const struct fleet_node *
         bool reached = map_find(&tokens->before.map, name) && map_find(&tokens->after.map, name);
         if (reached)
             notes_add(&tokens->forgetful, name);
-        struct map_entry *awaited = reached ? NULL : map_find(&node->pool->nodes_by_name, name);
-        enum hints_verdict own =
-            awaited ? look_for(CONTAINER_OF(awaited, struct fleet_node, by_name)) : HINTS_LOST;
+        struct fleet_node *awaited = reached ? NULL : fleet_pool_node_named(node->pool, name);
+        enum hints_verdict own = awaited ? look_for(awaited) : HINTS_LOST;
         verdict = GREATER(verdict, own);
     }
     return verdict;

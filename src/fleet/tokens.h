@@ -5,7 +5,6 @@
 
 #include "fleet/node.h"
 #include "fleet/reply.h"
-#include "routing/records.h"
 
 /* From best to worst. */
 enum hints_verdict {
@@ -20,8 +19,7 @@ struct tokens {
     struct notes forgetful;     /* the names of the stand-ins found to have lost their hints */
 };
 
-/* Adds a node's reply to TOKENS_QUESTION to `before` or `after`. */
-#define TOKENS_QUESTION "ZRANGEBYLEX " HINTS_KEY " [! (\""
+/* Adds a node's reply to hints_ask_token to `before` or `after`. */
 void tokens_note(struct notes *seen, const struct fleet_node *node, const redisReply *reply);
 
 /* Judges the notes on a node's outage, and has any stand-in that is missing probed at once. */
