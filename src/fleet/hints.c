@@ -6,6 +6,8 @@
 /* The bounds of the members of one kind, for the node called `name`. */
 #define LUA_RANGE(kind) "'[" kind "'..name..'\\0','(" kind "'..name..'\\1'"
 
+#define LUA_LOST_NOTE "'p'..name..'\\0lost'"
+
 /* Deletes the key that `hint` names, and leaves its database selected. */
 #define LUA_DELETE_KEY                                                                                       \
     "local db,key=hint:match('^h[^%z]*%z(%d+)%z(.*)$') "                                                     \
@@ -31,6 +33,22 @@ static const char close_script[] =
     "for i=2,#ARGV do redis.call('ZREM',H,ARGV[i]) end "
     "if redis.call('ZLEXCOUNT',H," LUA_RANGE("h") ")+redis.call('ZLEXCOUNT',H," LUA_RANGE("p") ")==0 then "
     "redis.call('ZREM',H,'@'..name) end";
+
+/* ARGV: the home. */
+static const char loss_script[] =
+    "local H,name='" HINTS_KEY "',ARGV[1] " LUA_EVEN_WHEN_FULL
+    "redis.call('ZREMRANGEBYLEX',H," LUA_RANGE("p") ") "
+    "redis.call('ZADD',H,0,'@'..name,0," LUA_LOST_NOTE ")";
+
+/* ARGV: the home, the database of the records, and the most hints to take. */
+static const char discard_script[] =
+    "local H,name='" HINTS_KEY "',ARGV[1] "
+    "if not redis.call('ZSCORE',H," LUA_LOST_NOTE ") then return 0 end "
+    "local hints=redis.call('ZRANGEBYLEX',H," LUA_RANGE("h") ",'LIMIT',0,ARGV[3]) "
+    "if #hints==0 then return 0 end "
+    "for _,hint in ipairs(hints) do " LUA_DELETE_KEY "end "
+    "redis.call('SELECT',ARGV[2]) "
+    "return redis.call('ZREMRANGEBYLEX',H,'['..hints[1],'['..hints[#hints])";
 
 /* clang-format on */
 
@@ -77,7 +95,7 @@ static void ask_range(struct round *round, struct fleet_node *holder, round_call
 void hints_ask_notes(struct round *round, struct fleet_node *holder, round_callback *on_reply,
                      const char *home)
 {
-    ask_range(round, holder, on_reply, "p", home, -1);
+    ask_range(round, holder, on_reply, "p", home, HINTS_ALL);
 }
 
 void hints_ask(struct round *round, struct fleet_node *holder, round_callback *on_reply, const char *home,
@@ -132,4 +150,16 @@ void hints_close_outage(struct round *round, struct fleet_node *holder, round_ca
                         const char *home, const struct notes *notes)
 {
     run_script(round, holder, on_reply, close_script, 1, (struct span[]){span_of(home)}, notes);
+}
+
+void hints_note_loss(struct round *round, struct fleet_node *holder, const char *home)
+{
+    round_ask(round, holder, NULL, "EVAL %s 0 %s", loss_script, home);
+}
+
+void hints_discard(struct round *round, struct fleet_node *holder, round_callback *on_reply, const char *home,
+                   int most)
+{
+    round_ask(round, holder, on_reply, "EVAL %s 0 %s %u %d", discard_script, home,
+              holder->pool->settings->database, most);
 }

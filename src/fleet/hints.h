@@ -8,6 +8,9 @@
 /* The most that one command reads or deletes, so that no node is kept from its clients. */
 #define HINTS_A_STEP 500
 
+/* For `most`: no bound. */
+#define HINTS_ALL (-1)
+
 /* Sorts before every hint. */
 #define HINTS_START SPAN("h")
 
@@ -50,3 +53,11 @@ void hints_note_outage(struct round *round, struct fleet_node *holder, const cha
 /* Removes the notes, and the outage's mark unless something newer remains. */
 void hints_close_outage(struct round *round, struct fleet_node *holder, round_callback *on_reply,
                         const char *home, const struct notes *notes);
+
+/* Replaces the notes on an outage with one that has the home flushed before it serves again. */
+void hints_note_loss(struct round *round, struct fleet_node *holder, const char *home);
+
+/* Removes hints together with the copies that they name, but only beside that note, which makes them
+ * needless. The reply is how many. */
+void hints_discard(struct round *round, struct fleet_node *holder, round_callback *on_reply, const char *home,
+                   int most);

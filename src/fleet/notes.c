@@ -7,7 +7,7 @@ bool notes_add(struct notes *notes, struct span note)
 {
     if (map_find(&notes->map, note))
         return false;
-    struct map_entry *entry = allocate(sizeof *entry + note.length);
+    struct map_entry *entry = allocate_zeroed(1, sizeof *entry + note.length + 1);
     memcpy(entry + 1, note.data, note.length);
     map_insert(&notes->map, entry, (struct span){(const char *)(entry + 1), note.length});
     return true;

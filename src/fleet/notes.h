@@ -1,4 +1,4 @@
-/* A set of byte strings that owns them. Zero is empty. One thread at a time. */
+/* A set of byte strings that owns them, and ends each with a NUL. Zero is empty. One thread at a time. */
 #pragma once
 
 #include "base/map.h"

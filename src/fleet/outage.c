@@ -41,18 +41,6 @@ static const char patrol_script[] =
     "if redis.call('ZLEXCOUNT',H,'[!','(\"')==0 then redis.call('ZADD',H,0,'!'..ARGV[1]) end "
     "return {beat,verdict,redis.call('ZRANGEBYLEX',H,'-','(h')}";
 
-/* ARGV: the node's name and the database of the records. A stand-in's copies go with their hints, or a later
- * change of ring could make it their owner. */
-static const char give_up_script[] = LUA_EVEN_WHEN_FULL
-    "local H,name='" HINTS_KEY "',ARGV[1] "
-    "for _,hint in ipairs(redis.call('ZRANGEBYLEX',H,'[h'..name..'\\0','(h'..name..'\\1')) do "
-    "local db,key=hint:match('^h[^%z]*%z(%d+)%z(.*)$') "
-    "if db and not redis.pcall('SELECT',db).err then redis.call('UNLINK',key) end end "
-    "redis.call('SELECT',ARGV[2]) "
-    "for _,kind in ipairs({'h','p'}) do "
-    "redis.call('ZREMRANGEBYLEX',H,'['..kind..name..'\\0','('..kind..name..'\\1') end "
-    "redis.call('ZADD',H,0,'@'..name,0,'p'..name..'\\0lost')";
-
 bool outage_governs(const struct fleet_node *node)
 {
     return node->pool->settings->mode == MODE_CACHE || node->absence.recorded;
@@ -139,6 +127,10 @@ static void note_head(struct fleet_node *node, const redisReply *head)
             struct fleet_node *absent = fleet_pool_find_node(node->pool, member.data + 1);
             if (absent)
                 absent->absence.marked = true;
+            /* The proxy that gave that node up may have stopped before it had deleted every copy. */
+            if ((!absent || absent->forgotten) && node->absence.stage != STAGE_SERVING &&
+                node->pool->settings->mode == MODE_CACHE)
+                orphans_delete(node->pool, member.data + 1);
         }
     }
 }
@@ -372,9 +364,9 @@ void outage_give_up(struct fleet_node *node)
     LIST_EACH (item, &node->pool->nodes) {
         struct fleet_node *witness = CONTAINER_OF(item, struct fleet_node, link);
         if (can_witness(witness))
-            round_ask(node->pool->outages.round, witness, NULL, "EVAL %s 0 %s %u", give_up_script, node->name,
-                      node->pool->settings->database);
+            hints_note_loss(node->pool->outages.round, witness, node->name);
     }
+    orphans_delete(node->pool, node->name);
 }
 
 void outage_forget(struct fleet_node *node)

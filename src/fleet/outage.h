@@ -75,7 +75,8 @@ void outage_doubt(struct fleet_node *node);
 /* For recovery.c: stand-ins stop serving its keys. */
 void outage_begin_return(struct fleet_node *node);
 
-/* Its keys have new owners for good. Leaves a mark, so that it is flushed if it ever joins again. */
+/* Its keys have new owners for good. Leaves a mark, so that it is flushed if it ever joins again, and has the
+ * stand-ins' copies deleted. */
 void outage_give_up(struct fleet_node *node);
 
 void outage_forget(struct fleet_node *node);

@@ -170,6 +170,7 @@ struct fleet_pool *fleet_pool_new(struct fleet *fleet)
     pool->id = fleet_new_id(fleet);
     list_init(&pool->nodes);
     outages_open(pool);
+    orphans_open(pool);
     reshard_open(pool);
     return pool;
 }
@@ -179,6 +180,7 @@ void fleet_pool_free(struct fleet_pool *pool)
     LIST_EACH (item, &pool->nodes)
         fleet_node_free(CONTAINER_OF(item, struct fleet_node, link));
     outages_close(pool);
+    orphans_close(pool);
     reshard_close(pool);
     pool_route_release(pool->route);
     free(pool);

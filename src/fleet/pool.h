@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fleet/node.h"
+#include "fleet/orphans.h"
 #include "fleet/plan.h"
 #include "fleet/reshard.h"
 
@@ -16,6 +17,7 @@ struct fleet_pool {
     struct list nodes;
     struct map nodes_by_name;
     struct outages outages;
+    struct orphans orphans;
     struct reshard reshard;
 
     struct pool_route *route; /* the last one built; NULL until the pool is first published */

@@ -137,6 +137,8 @@ struct ring_outlook reshard_outlook(struct fleet_pool *pool, struct text *forgot
         .stalled = reshard->progress.stall[0],
         .has_forgotten = record->parts[PART_FORGOTTEN].length > 0,
     };
+    if (record->head.phase == RING_PREPARING && orphans_remain(&pool->orphans))
+        wait_for(&reason, "the deletion of stand-ins' copies for a node that was given up");
     look_at_peers(pool, &outlook, &reason);
 
     const struct fleet_node *down = first_not_up(pool, pool->plan->placement);

@@ -154,8 +154,10 @@ static void read_nodes(void *owner)
 static struct peer describe_self(struct fleet_pool *pool)
 {
     struct reshard *reshard = &pool->reshard;
-    /* Nobody should stop using the old owners while a proxy cannot reach the new ones. */
-    if (reshard->record.head.phase != RING_PREPARING || reshard_nodes_are_up(pool, reshard->record.to))
+    /* Nobody should stop using the old owners while a proxy cannot reach the new ones, or knows that they may
+     * hold old values. */
+    if (reshard->record.head.phase != RING_PREPARING ||
+        (reshard_nodes_are_up(pool, reshard->record.to) && !orphans_remain(&pool->orphans)))
         reshard->acknowledged = reshard->settled;
     struct peer self = {.id = pool->fleet->proxy_id,
                         .file = placement_fingerprint(pool->plan->placement),
