@@ -1,11 +1,12 @@
 #include "admin/rendezvous.h"
 
+#include "base/random.h"
+
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <uv.h>
 #include <xxhash.h>
 
 /* A container with a read-only root still has the last. */
@@ -83,8 +84,7 @@ struct listener *rendezvous_listen(const char *fleet_path, struct text *error)
 {
     struct listener *listener = take_over(fleet_path);
     struct identity identity = identify(fleet_path);
-    uint64_t secret = 0;
-    REQUIRE(uv_random(NULL, NULL, &secret, sizeof secret, 0, NULL) == 0);
+    uint64_t secret = random_number();
     for (size_t i = 0; !listener && i < COUNT_OF(directories); i++) {
         struct address address = {0};
         (void)snprintf(address.host, sizeof address.host,

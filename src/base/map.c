@@ -1,8 +1,8 @@
 #include "base/map.h"
 
 #include "base/core.h"
+#include "base/random.h"
 
-#include <uv.h>
 #include <xxhash.h>
 
 #define FEWEST_BUCKETS 8
@@ -11,7 +11,7 @@ static uint64_t seed;
 
 __attribute__((constructor)) static void choose_seed(void)
 {
-    REQUIRE(uv_random(NULL, NULL, &seed, sizeof seed, 0, NULL) == 0);
+    seed = random_number();
 }
 
 static uint64_t hash_of(struct span key)

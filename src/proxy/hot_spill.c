@@ -1,5 +1,6 @@
 #include "proxy/hot_spill.h"
 
+#include "base/random.h"
 #include "proxy/gate.h"
 #include "routing/records.h"
 #include "routing/way.h"
@@ -50,7 +51,8 @@ static double serving_weight(const struct pool_route *route, uint32_t node)
 struct spill *spill_new(const struct view *view)
 {
     struct spill *spill = allocate_zeroed(1, sizeof *spill + view->node_count * sizeof(struct node_load));
-    REQUIRE(uv_random(NULL, NULL, spill->field, sizeof spill->field, 0, NULL) == 0);
+    for (size_t i = 0; i < COUNT_OF(spill->field); i++)
+        spill->field[i] = random_number();
     spill->node_count = view->node_count;
     double total = 0;
     for (uint32_t i = 0; i < view->node_count; i++)
