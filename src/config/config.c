@@ -30,10 +30,6 @@ static bool check_behaviour(struct reader *reader, const struct yaml_value *mapp
                            "bounded_loads: needs \"mode: cache\", since a store keeps each key in one place");
     if (pool->mode == MODE_STORE && pool->failover.depth && yaml_get(mapping, "failover"))
         reader_warn(reader, yaml_get(mapping, "failover"), "failover has no effect without \"mode: cache\"");
-    if ((uint64_t)(pool->health.failures - 1) * pool->health.interval > pool->health.window)
-        reader_warn(reader, yaml_place(mapping, "health"),
-                    "%u probes do not fit in the health window, so probes alone never take a node down",
-                    pool->health.failures);
     return true;
 }
 

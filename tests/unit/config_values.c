@@ -188,7 +188,6 @@ static void unwise_settings_load_with_a_warning(void **state)
     static const char *const cases[][2] = {
         {POOL "ring: {algorithm: twemproxy, hash: crc32}", "5:40: crc32 with ketama"},
         {POOL "failover: {depth: 1}", "no effect"},
-        {POOL "health: {interval: 6s}", "do not fit"},
         {POOL "commands: {declare: JSON.GET}", "built in"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -197,6 +196,15 @@ static void unwise_settings_load_with_a_warning(void **state)
         assert_non_null(strstr(config->warnings.items[0], cases[i][1]));
         config_release(config);
     }
+}
+
+/* A failed probe is repeated at once, and the window stretches, so such a node still goes down. */
+static void a_long_health_interval_needs_no_warning(void **state)
+{
+    (void)state;
+    struct config *config = fleet_text_load(POOL "health: {interval: 6s, window: 1s}");
+    assert_int_equal(config->warnings.count, 0);
+    config_release(config);
 }
 
 int main(void)
@@ -210,6 +218,7 @@ int main(void)
         cmocka_unit_test(a_users_rules_apply_in_order),
         cmocka_unit_test(secrets_come_from_files_and_variables),
         cmocka_unit_test(unwise_settings_load_with_a_warning),
+        cmocka_unit_test(a_long_health_interval_needs_no_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

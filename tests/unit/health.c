@@ -85,6 +85,22 @@ static void failures_outside_the_window_and_our_own_do_not_count(void **state)
     assert_int_equal(trial.health.state, HEALTH_DOWN);
 }
 
+static void a_window_too_short_for_the_probes_is_stretched(void **state)
+{
+    (void)state;
+    struct health_policy slow = policy;
+    slow.interval = 6000;
+    slow.window = 1000;
+    struct health health = {0};
+    uint64_t now = health_record(&health, &slow, PROBE_PASSED, 0);
+    for (uint32_t i = 0; i < slow.failures; i++) {
+        assert_int_equal(health.state, HEALTH_UP);
+        now += slow.timeout;
+        now += health_record(&health, &slow, PROBE_FAILED, now);
+    }
+    assert_int_equal(health.state, HEALTH_DOWN);
+}
+
 static void probes_of_a_dead_server_back_off_with_jitter(void **state)
 {
     (void)state;
@@ -158,6 +174,7 @@ int main(void)
         cmocka_unit_test(the_first_probe_decides_a_new_server),
         cmocka_unit_test(only_unbroken_streaks_change_the_state),
         cmocka_unit_test(failures_outside_the_window_and_our_own_do_not_count),
+        cmocka_unit_test(a_window_too_short_for_the_probes_is_stretched),
         cmocka_unit_test(probes_of_a_dead_server_back_off_with_jitter),
         cmocka_unit_test(a_flapping_server_stays_out_longer_until_it_has_been_steady),
         cmocka_unit_test(the_defaults_notice_a_killed_node_in_one_second_and_a_frozen_one_in_three),
