@@ -16,7 +16,8 @@ json_t *status_of_daemon(const struct report *report, enum status_audience audie
 /* How a pool routes a key right now, and why. */
 json_t *status_of_key(const struct fleet_pool *pool, struct span key);
 
-/* For text from outside: as it is if it is UTF-8, and otherwise escaped. NULL gives null. */
+/* For text from outside: as it is if it is UTF-8, and otherwise escaped. NULL gives null. These two need
+ * no daemon. */
 json_t *status_string(const char *string);
 
 json_t *status_fingerprint(uint64_t fingerprint);

@@ -7,16 +7,6 @@
 #define BAR_WIDTH 24
 #define LISTED 8
 
-static const char *string_in(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
-static double number_in(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
 static void print_size(double bytes)
 {
     if (bytes < MIB)
@@ -31,7 +21,7 @@ static void print_list(const char *before, const json_t *strings, const char *af
     size_t count = json_array_size(strings);
     for (size_t i = 0; i < LESSER(count, LISTED); i++) {
         printf("%s\"", i ? ", " : before);
-        offline_print_name(json_string_value(json_array_get(strings, i)), 0);
+        output_name(json_string_value(json_array_get(strings, i)), 0);
         putchar('"');
     }
     if (count > LISTED)
@@ -42,22 +32,19 @@ static void print_list(const char *before, const json_t *strings, const char *af
 
 static void print_nodes(const json_t *nodes)
 {
-    int width = (int)strlen("node");
+    int width = output_column_width(nodes, "name", "node");
     double largest = 0;
-    for (size_t i = 0; i < json_array_size(nodes); i++) {
-        const json_t *node = json_array_get(nodes, i);
-        width = GREATER(width, offline_name_width(string_in(node, "name")));
-        largest = fmax(largest, number_in(node, "share"));
-    }
-    int decimals = offline_share_decimals(json_array_size(nodes));
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        largest = fmax(largest, member_number(json_array_get(nodes, i), "share"));
+    int decimals = output_share_decimals(json_array_size(nodes));
     printf("    %-*s %9s %9s %8s\n", width, "node", "share", "fair", "of fair");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
         printf("    ");
-        offline_print_name(string_in(node, "name"), -width);
-        printf(" %8.*f%% %8.*f%% %7.1f%%  ", decimals, 100 * number_in(node, "share"), decimals,
-               100 * number_in(node, "fair_share"), 100 * number_in(node, "load"));
-        offline_print_bar(number_in(node, "share") / largest, BAR_WIDTH);
+        output_name(member_string(node, "name"), -width);
+        printf(" %8.*f%% %8.*f%% %7.1f%%  ", decimals, 100 * member_number(node, "share"), decimals,
+               100 * member_number(node, "fair_share"), 100 * member_number(node, "load"));
+        output_bar(member_number(node, "share") / largest, BAR_WIDTH);
         putchar('\n');
     }
 }
@@ -65,17 +52,17 @@ static void print_nodes(const json_t *nodes)
 static void print_ring(const json_t *ring)
 {
     const json_t *nodes = json_object_get(ring, "nodes");
-    const char *side = strcmp(string_in(ring, "layout"), "next") == 0 ? "next " : "";
+    const char *side = strcmp(member_string(ring, "layout"), "next") == 0 ? "next " : "";
     if (json_array_size(nodes) == 1 && json_is_false(json_object_get(ring, "default"))) {
         printf("  %s", side);
         print_list("routes ", json_object_get(ring, "routes"), ": all on ");
-        offline_print_name(string_in(json_array_get(nodes, 0), "name"), 0);
+        output_name(member_string(json_array_get(nodes, 0), "name"), 0);
         putchar('\n');
         return;
     }
-    printf("  %sring %s: %s, %zu node%s, ", side, string_in(ring, "fingerprint"),
-           string_in(ring, "algorithm"), json_array_size(nodes), json_array_size(nodes) == 1 ? "" : "s");
-    print_size(number_in(ring, "memory"));
+    printf("  %sring %s: %s, %zu node%s, ", side, member_string(ring, "fingerprint"),
+           member_string(ring, "algorithm"), json_array_size(nodes), json_array_size(nodes) == 1 ? "" : "s");
+    print_size(member_number(ring, "memory"));
     print_list(json_is_true(json_object_get(ring, "default")) ? ", for unrouted keys and " : ", for ",
                json_object_get(ring, "routes"), "");
     putchar('\n');
@@ -86,13 +73,13 @@ static void print_ring(const json_t *ring)
 static void print_pool(const json_t *pool)
 {
     printf("pool ");
-    offline_print_name(string_in(pool, "name"), 0);
-    printf(": %s mode, fingerprint %s, ", string_in(pool, "mode"), string_in(pool, "fingerprint"));
-    print_size(number_in(pool, "memory"));
+    output_name(member_string(pool, "name"), 0);
+    printf(": %s mode, fingerprint %s, ", member_string(pool, "mode"), member_string(pool, "fingerprint"));
+    print_size(member_number(pool, "memory"));
     putchar('\n');
     const json_t *rollout = json_object_get(pool, "rollout");
     if (json_is_object(rollout)) {
-        printf("  rollout at %g%%", number_in(rollout, "percent"));
+        printf("  rollout at %g%%", member_number(rollout, "percent"));
         print_list(", among nodes labelled ", json_object_get(rollout, "labels"), "");
         print_list(", for keys under ", json_object_get(rollout, "prefixes"), "");
         putchar('\n');
@@ -110,8 +97,8 @@ static void print_report(const char *path, const json_t *pools, const json_t *wa
     (void)fflush(stdout);
     size_t count = json_array_size(warnings);
     for (size_t i = 0; i < count; i++)
-        offline_fail("warning: %s", json_string_value(json_array_get(warnings, i)));
-    offline_print_name(path, 0);
+        output_fail("warning: %s", json_string_value(json_array_get(warnings, i)));
+    output_name(path, 0);
     if (count == 0)
         printf(" is valid\n");
     else
@@ -129,7 +116,7 @@ static void report(const struct config *config, const struct config_pool *only, 
             json_array_append_new(pools, check_review_pool(&config->pools[i], warnings));
     }
     if (json)
-        offline_print_json(
+        output_json(
             json_pack("{ss sO sO}", "version", config->version, "pools", pools, "warnings", warnings));
     else
         print_report(config->path, pools, warnings);

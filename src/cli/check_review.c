@@ -1,5 +1,6 @@
 #include "cli/check_review.h"
 
+#include "admin/status.h"
 #include "routing/placement_parts.h"
 
 #include <math.h>
@@ -152,7 +153,7 @@ static void review_table(const struct review *review, const struct placement_tab
         json_array_append_new(
             review->rings, json_pack("{ss ss so sI sb so so so}", "layout", side, "algorithm",
                                      config_algorithm_names[table->layout->ring.algorithm], "fingerprint",
-                                     offline_json_fingerprint(ring_fingerprint(ring)), "memory",
+                                     status_fingerprint(ring_fingerprint(ring)), "memory",
                                      (json_int_t)ring_memory(ring), "default", whole, "routes",
                                      routes_onto(table, ring), "nodes", review_nodes(review, ring, &balance),
                                      "drained", whole ? drained_nodes(table->layout) : json_array()));
@@ -203,7 +204,7 @@ json_t *check_review_pool(const struct config_pool *pool, json_t *warnings)
     const struct config_rollout *rollout = &pool->layout->rollout;
     json_t *report = json_pack(
         "{ss ss so sI so so}", "name", pool->name, "mode", pool->mode == MODE_CACHE ? "cache" : "store",
-        "fingerprint", offline_json_fingerprint(placement_fingerprint(placement)), "memory",
+        "fingerprint", status_fingerprint(placement_fingerprint(placement)), "memory",
         (json_int_t)placement_memory(placement), "rollout",
         rollout->next ? review_rollout(&review, rollout) : json_null(), "rings", review.rings);
     placement_release(placement);

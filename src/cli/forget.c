@@ -9,8 +9,8 @@ int cli_forget(int argc, char **argv)
     json_t *pool = online_call(options.file, (const char *[]){"forget", options.subject, options.pool, NULL});
     if (!pool)
         return EXIT_FAILURE;
-    online_say("pool %s gives up the keys on %s; 'ringway status' shows the move", json_string_value(pool),
-               options.subject);
+    output_line("pool %s gives up the keys on %s; 'ringway status' shows the move", json_string_value(pool),
+                options.subject);
     json_decref(pool);
     return EXIT_SUCCESS;
 }

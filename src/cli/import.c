@@ -15,8 +15,8 @@ static json_t *lines_of(const struct text *text)
 
 static void print_json(const struct conversion *result)
 {
-    offline_print_json(json_pack("{s:s?, s:o, s:o}", "fleet", result->fleet.data, "notes",
-                                 lines_of(&result->notes), "skipped", lines_of(&result->skipped)));
+    output_json(json_pack("{s:s?, s:o, s:o}", "fleet", result->fleet.data, "notes", lines_of(&result->notes),
+                          "skipped", lines_of(&result->skipped)));
 }
 
 static void print_remarks(const char *kind, const struct text *text)

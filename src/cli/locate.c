@@ -118,7 +118,7 @@ int cli_locate(int argc, char **argv)
         if (option == '?')
             return CLI_USAGE;
         if (option == 'o' && (!span_to_integer(span_of(optarg), &owners) || owners < 1)) {
-            offline_fail("--owners takes a whole number from 1 up, not '%s'", optarg);
+            output_fail("--owners takes a whole number from 1 up, not '%s'", optarg);
             return CLI_USAGE;
         }
         pool_name = option == 'p' ? optarg : pool_name;

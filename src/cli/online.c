@@ -1,6 +1,7 @@
 #include "cli/online.h"
 
 #include "admin/rendezvous.h"
+#include "config/config.h"
 #include "net/conn.h"
 
 #include <errno.h>
@@ -85,8 +86,8 @@ static void consider(struct search *search, const char *path)
     bool trusted = is_trusted(path, file.st_uid, search->file);
     int fd = trusted ? dial(path) : -1;
     if (fd >= 0 && search->fd >= 0) {
-        offline_fail("several daemons serve %s; name the socket of one in its place: %s or %s", search->file,
-                     search->path, path);
+        output_fail("several daemons serve %s; name the socket of one in its place: %s or %s", search->file,
+                    search->path, path);
         search->ambiguous = true;
         close(fd);
     } else if (fd >= 0) {
@@ -116,7 +117,7 @@ static int find_daemon(const char *file)
     if (stat(file, &named) == 0 && S_ISSOCK(named.st_mode)) {
         int fd = dial(file);
         if (fd < 0)
-            offline_fail("cannot connect to %s: %s", file, strerror(errno));
+            output_fail("cannot connect to %s: %s", file, strerror(errno));
         return fd;
     }
     struct search search = {.file = file, .fd = -1};
@@ -127,7 +128,7 @@ static int find_daemon(const char *file)
     if (search.fd < 0)
         consider_configured(&search);
     if (search.fd < 0)
-        offline_fail("no daemon is serving %s%s", file, text_string(&search.hint));
+        output_fail("no daemon is serving %s%s", file, text_string(&search.hint));
     globfree(&found);
     text_free(&search.hint);
     if (!search.ambiguous)
@@ -146,9 +147,9 @@ static json_t *exchange(int fd, const char *const *words)
     REQUIRE(stream);
     json_t *answer = json_loadf(stream, JSON_DISABLE_EOF_CHECK, NULL);
     if (!answer && ferror(stream) && errno == EAGAIN)
-        offline_fail("the daemon did not answer in %d seconds", PATIENCE_SECONDS);
+        output_fail("the daemon did not answer in %d seconds", PATIENCE_SECONDS);
     else if (!answer)
-        offline_fail("the daemon closed the connection without answering");
+        output_fail("the daemon closed the connection without answering");
     (void)fclose(stream);
     return answer;
 }
@@ -159,30 +160,7 @@ json_t *online_call(const char *file, const char *const *words)
     json_t *answer = fd < 0 ? NULL : exchange(fd, words);
     json_t *result = json_incref(json_object_get(answer, "result"));
     if (answer && !result)
-        offline_fail("%s", online_string(answer, "error"));
+        output_fail("%s", member_string(answer, "error"));
     json_decref(answer);
     return result;
-}
-
-const char *online_string(const json_t *object, const char *name)
-{
-    const char *string = json_string_value(json_object_get(object, name));
-    return string ? string : "";
-}
-
-double online_number(const json_t *object, const char *name)
-{
-    return json_number_value(json_object_get(object, name));
-}
-
-void online_say(const char *format, ...)
-{
-    struct text line = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&line, format, arguments);
-    va_end(arguments);
-    offline_print_name(text_string(&line), 0);
-    putchar('\n');
-    text_free(&line);
 }

@@ -1,7 +1,7 @@
 /* What the commands that talk to a running daemon have in common. Main thread. */
 #pragma once
 
-#include "cli/offline.h"
+#include "cli/output.h"
 
 struct online_options {
     const char *file;    /* the daemon's fleet file, or its control socket */
@@ -24,10 +24,3 @@ bool online_parse(int argc, char **argv, unsigned form, struct online_options *o
 /* Sends the words, which end with NULL, to the daemon that serves `file`. Returns a reference to the result,
  * or NULL after printing the error. */
 json_t *online_call(const char *file, const char *const *words);
-
-/* An object's member; "" or 0 where it has none. */
-const char *online_string(const json_t *object, const char *name);
-double online_number(const json_t *object, const char *name);
-
-/* Prints a line that is safe for a terminal. */
-PRINTF_LIKE(1) void online_say(const char *format, ...);

@@ -26,7 +26,7 @@ static bool measure_pool(const struct request *request, const struct config_pool
         return forecast_measure(forecast, old, new, path ? stdin : NULL, "standard input");
     FILE *keys = fopen(path, "r");
     if (!keys) {
-        offline_fail("cannot read %s: %s", path, strerror(errno));
+        output_fail("cannot read %s: %s", path, strerror(errno));
         return false;
     }
     bool measured = forecast_measure(forecast, old, new, keys, path);
@@ -57,7 +57,7 @@ static void print_text(const struct request *request, const struct forecast *for
         json_t *names = pools_only_in(request, side);
         for (size_t i = 0; i < json_array_size(names); i++) {
             printf("\npool ");
-            offline_print_name(json_string_value(json_array_get(names, i)), 0);
+            output_name(json_string_value(json_array_get(names, i)), 0);
             printf(": %s\n", side == SIDE_OLD ? "removed" : "added");
         }
         json_decref(names);
@@ -77,9 +77,8 @@ static void print_forecasts(const struct request *request, const struct forecast
         json_t *pools = json_array();
         for (size_t i = 0; i < count; i++)
             json_array_append_new(pools, forecast_json(&forecasts[i]));
-        offline_print_json(json_pack("{so so so}", "pools", pools, "removed_pools",
-                                     pools_only_in(request, SIDE_OLD), "added_pools",
-                                     pools_only_in(request, SIDE_NEW)));
+        output_json(json_pack("{so so so}", "pools", pools, "removed_pools", pools_only_in(request, SIDE_OLD),
+                              "added_pools", pools_only_in(request, SIDE_NEW)));
     }
 }
 
@@ -104,7 +103,7 @@ static bool plan_pools(const struct request *request)
             measured = measure_pool(request, before, pool, &forecasts[count++]);
     }
     if (count == 0)
-        offline_fail("%s and %s have no pool of the same name to compare", old->path, new->path);
+        output_fail("%s and %s have no pool of the same name to compare", old->path, new->path);
     else if (measured)
         print_forecasts(request, forecasts, count);
     for (size_t i = 0; i < count; i++)

@@ -124,7 +124,7 @@ static bool count_real_keys(struct tally *tally, FILE *keys, const char *name)
     if (!offline_read_keys(keys, name, count_real_key, tally))
         return false;
     if (forecast->keys == 0) {
-        offline_fail("%s holds no keys", name);
+        output_fail("%s holds no keys", name);
         return false;
     }
     for (struct forecast_node *node = forecast->nodes; node < forecast->nodes + forecast->node_count;

@@ -1,3 +1,4 @@
+#include "admin/status.h"
 #include "cli/plan_forecast.h"
 
 #include <inttypes.h>
@@ -12,14 +13,14 @@ static int name_width(const struct forecast *forecast)
 {
     int width = (int)strlen("node");
     for (uint32_t node = 0; node < forecast->node_count; node++)
-        width = GREATER(width, offline_name_width(forecast->nodes[node].name));
+        width = GREATER(width, output_name_width(forecast->nodes[node].name));
     return width;
 }
 
 static void print_summary(const struct forecast *forecast)
 {
     printf("pool ");
-    offline_print_name(forecast->pool->name, 0);
+    output_name(forecast->pool->name, 0);
     printf(": %016" PRIx64 " -> %016" PRIx64 "\n", placement_fingerprint(forecast->placements[SIDE_OLD]),
            placement_fingerprint(forecast->placements[SIDE_NEW]));
     if (forecast_changes_nothing(forecast)) {
@@ -41,14 +42,14 @@ static void print_flows(const struct forecast *forecast)
     if (forecast->flow_count == 0)
         return;
     int width = name_width(forecast);
-    int decimals = offline_share_decimals(forecast->flow_count);
+    int decimals = output_share_decimals(forecast->flow_count);
     printf("\n  %-*s    %-*s %9s\n", width, "from", width, "to", "keys");
     double rest = forecast->moved;
     for (size_t i = 0; i < LESSER(forecast->flow_count, LISTED_FLOWS); i++) {
         printf("  ");
-        offline_print_name(forecast->nodes[forecast->flows[i]->nodes[SIDE_OLD]].name, -width);
+        output_name(forecast->nodes[forecast->flows[i]->nodes[SIDE_OLD]].name, -width);
         printf(" -> ");
-        offline_print_name(forecast->nodes[forecast->flows[i]->nodes[SIDE_NEW]].name, -width);
+        output_name(forecast->nodes[forecast->flows[i]->nodes[SIDE_NEW]].name, -width);
         printf(" %8.*f%%\n", decimals, 100 * forecast->flows[i]->share);
         rest -= forecast->flows[i]->share;
     }
@@ -67,7 +68,7 @@ static void print_prefixes(const struct forecast *forecast)
         if (forecast->prefixes[i].moved == 0 || changed++ >= LISTED_PREFIXES)
             continue;
         printf("  %6.1f%%  \"", 100 * forecast->prefixes[i].moved);
-        offline_print_name(forecast->prefixes[i].prefix.data, 0);
+        output_name(forecast->prefixes[i].prefix.data, 0);
         printf("\"\n");
     }
     if (changed > LISTED_PREFIXES)
@@ -99,15 +100,15 @@ static void print_balance(const struct forecast *forecast)
         largest = fmax(largest, fmax(nodes[i].shares[SIDE_OLD], nodes[i].shares[SIDE_NEW]));
 
     int width = name_width(forecast);
-    int decimals = offline_share_decimals(forecast->node_count);
+    int decimals = output_share_decimals(forecast->node_count);
     printf("\n  %-*s %9s %*s %9s %*s %9s\n", width, "node", "before", BAR_WIDTH, "", "after", BAR_WIDTH, "",
            "if down");
     for (size_t i = 0; i < count; i++) {
         printf("  ");
-        offline_print_name(nodes[i].name, -width);
+        output_name(nodes[i].name, -width);
         for (enum forecast_side side = SIDE_OLD; side < SIDE_COUNT; side++) {
             printf(" %8.*f%% ", decimals, 100 * nodes[i].shares[side]);
-            offline_print_bar(nodes[i].shares[side] / largest, BAR_WIDTH);
+            output_bar(nodes[i].shares[side] / largest, BAR_WIDTH);
         }
         printf(" %8.*f%%\n", decimals, 100 * nodes[i].reads);
     }
@@ -129,7 +130,7 @@ void forecast_print(const struct forecast *forecast)
 static json_t *side_json(const struct forecast *forecast, enum forecast_side side)
 {
     return json_pack("{so sf}", "fingerprint",
-                     offline_json_fingerprint(placement_fingerprint(forecast->placements[side])), "peak_load",
+                     status_fingerprint(placement_fingerprint(forecast->placements[side])), "peak_load",
                      forecast_peak(forecast, side));
 }
 

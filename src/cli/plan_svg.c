@@ -55,7 +55,7 @@ static int draw_legend(const struct forecast *forecast, struct text *svg)
                     "<text x=\"%d\" y=\"%d\" font-size=\"12\">",
                     x, y, placement_colour((uint32_t)i).string, x + 18, y + 11);
         append_name(svg, node->name, LONGEST_LABEL);
-        int decimals = offline_share_decimals(forecast->node_count) - 1;
+        int decimals = output_share_decimals(forecast->node_count) - 1;
         text_printf(svg, "<tspan dx=\"8\" fill=\"#667\">%.*f → %.*f%%</tspan></text>\n", decimals,
                     100 * node->shares[SIDE_OLD], decimals, 100 * node->shares[SIDE_NEW]);
     }

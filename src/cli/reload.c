@@ -9,7 +9,7 @@ int cli_reload(int argc, char **argv)
     json_t *changes = online_call(options.file, (const char *[]){"reload", NULL});
     if (!changes)
         return EXIT_FAILURE;
-    online_say("reloaded: %s", json_string_value(changes));
+    output_line("reloaded: %s", json_string_value(changes));
     json_decref(changes);
     return EXIT_SUCCESS;
 }

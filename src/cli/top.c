@@ -28,7 +28,7 @@ static const json_t *find_named(const json_t *rows, const json_t *like)
 static double add_rate(json_t *now, const json_t *before, const char *counter, const char *name,
                        double seconds)
 {
-    double grown = before ? online_number(now, counter) - online_number(before, counter) : 0;
+    double grown = before ? member_number(now, counter) - member_number(before, counter) : 0;
     double rate = grown > 0 && seconds > 0 ? grown / seconds : 0;
     json_object_set_new(now, name, json_integer(llround(rate)));
     return rate;
@@ -36,11 +36,11 @@ static double add_rate(json_t *now, const json_t *before, const char *counter, c
 
 static int compare_loads(const void *a, const void *b)
 {
-    double first = online_number(*(json_t *const *)a, "per_second");
-    double second = online_number(*(json_t *const *)b, "per_second");
+    double first = member_number(*(json_t *const *)a, "per_second");
+    double second = member_number(*(json_t *const *)b, "per_second");
     return first != second ? (first < second) - (first > second)
-                           : strcmp(online_string(*(json_t *const *)a, "name"),
-                                    online_string(*(json_t *const *)b, "name"));
+                           : strcmp(member_string(*(json_t *const *)a, "name"),
+                                    member_string(*(json_t *const *)b, "name"));
 }
 
 /* Also puts the busiest node first. */
@@ -55,9 +55,9 @@ static void add_node_rates(json_t *nodes, const json_t *before, double seconds)
     }
     qsort(sorted, count, sizeof(json_t *), compare_loads);
     for (size_t i = 0; i < count; i++) {
-        double fair = total * online_number(sorted[i], "share");
+        double fair = total * member_number(sorted[i], "share");
         json_object_set_new(sorted[i], "load",
-                            json_real(fair > 0 ? online_number(sorted[i], "per_second") / fair : 0));
+                            json_real(fair > 0 ? member_number(sorted[i], "per_second") / fair : 0));
         json_array_set_new(nodes, i, sorted[i]);
     }
     free(sorted);
@@ -66,7 +66,7 @@ static void add_node_rates(json_t *nodes, const json_t *before, double seconds)
 /* The daemon gives counters; rates come from two readings. */
 static void add_rates(json_t *now, const json_t *before)
 {
-    double seconds = online_number(now, "uptime_seconds") - online_number(before, "uptime_seconds");
+    double seconds = member_number(now, "uptime_seconds") - member_number(before, "uptime_seconds");
     const json_t *pools = json_object_get(now, "pools");
     for (size_t i = 0; i < json_array_size(pools); i++) {
         json_t *pool = json_array_get(pools, i);
@@ -81,14 +81,14 @@ static void add_rates(json_t *now, const json_t *before)
 static void print_nodes(const json_t *nodes, int name_width, size_t most)
 {
     printf("\n  %-*s  %10s  %10s\n", name_width, "NODE", "REQUESTS/S", "FAIR SHARE");
-    double busiest = online_number(json_array_get(nodes, 0), "per_second");
+    double busiest = member_number(json_array_get(nodes, 0), "per_second");
     for (size_t i = 0; i < LESSER(json_array_size(nodes), most); i++) {
         const json_t *node = json_array_get(nodes, i);
-        double rate = online_number(node, "per_second");
+        double rate = member_number(node, "per_second");
         printf("  ");
-        offline_print_name(online_string(node, "name"), -name_width);
-        printf("  %10.0f  %9.0f%%  ", rate, 100 * online_number(node, "load"));
-        offline_print_bar(busiest > 0 ? rate / busiest : 0, BAR_WIDTH);
+        output_name(member_string(node, "name"), -name_width);
+        printf("  %10.0f  %9.0f%%  ", rate, 100 * member_number(node, "load"));
+        output_bar(busiest > 0 ? rate / busiest : 0, BAR_WIDTH);
         putchar('\n');
     }
 }
@@ -100,12 +100,12 @@ static void print_keys(const json_t *keys, const char *heading, bool with_rates,
     for (size_t i = 0; i < LESSER(json_array_size(keys), most); i++) {
         const json_t *key = json_array_get(keys, i);
         printf("  ");
-        offline_print_name(online_string(key, "node"), -name_width);
+        output_name(member_string(key, "node"), -name_width);
         if (with_rates)
-            printf("  %10.0f", online_number(key, "per_second"));
-        printf("%*.0f  ", with_rates ? 12 : 24, online_number(key, "bytes"));
+            printf("  %10.0f", member_number(key, "per_second"));
+        printf("%*.0f  ", with_rates ? 12 : 24, member_number(key, "bytes"));
         /* The daemon has escaped it. */
-        puts(online_string(key, "key"));
+        puts(member_string(key, "key"));
     }
 }
 
@@ -113,13 +113,11 @@ static void print_keys(const json_t *keys, const char *heading, bool with_rates,
 static void print_pool(const json_t *pool, size_t rows)
 {
     const json_t *nodes = json_object_get(pool, "nodes");
-    int name_width = (int)strlen("NODE");
-    for (size_t i = 0; i < json_array_size(nodes); i++)
-        name_width = GREATER(name_width, offline_name_width(online_string(json_array_get(nodes, i), "name")));
-    online_say("pool %s: %.0f requests/s, %.0f from the cache, %.0f spilled%s", online_string(pool, "name"),
-               online_number(pool, "per_second"), online_number(pool, "cache_hits_per_second"),
-               online_number(pool, "spilled_per_second"),
-               online_number(pool, "untracked_nodes") > 0 ? "; some nodes forbid client tracking" : "");
+    int name_width = output_column_width(nodes, "name", "NODE");
+    output_line("pool %s: %.0f requests/s, %.0f from the cache, %.0f spilled%s", member_string(pool, "name"),
+                member_number(pool, "per_second"), member_number(pool, "cache_hits_per_second"),
+                member_number(pool, "spilled_per_second"),
+                member_number(pool, "untracked_nodes") > 0 ? "; some nodes forbid client tracking" : "");
     print_nodes(nodes, name_width, rows / 3);
     print_keys(json_object_get(pool, "hottest"), "HOTTEST KEYS", true, name_width, rows / 2);
     print_keys(json_object_get(pool, "largest"), "LARGEST VALUES", false, name_width, rows / 6);
@@ -159,7 +157,7 @@ int cli_top(int argc, char **argv)
             add_rates(top, before);
         json_decref(before);
         if (top && options.json)
-            offline_print_json(json_incref(top));
+            output_json(json_incref(top));
         else if (top)
             print_top(top, is_live);
         if (top && (fflush(stdout) != 0 || !is_live)) {
