@@ -185,7 +185,7 @@ static json_t *describe_pool(const struct pool_report *pool, enum status_audienc
 
     json_t *object = json_object();
     set(object, "name", status_string(settings->name));
-    set(object, "mode", json_string(settings->mode == MODE_CACHE ? "cache" : "store"));
+    set(object, "mode", json_string(config_mode_names[settings->mode]));
     set(object, "listen", listen);
     set(object, "clients", count_of(pool->clients));
     set_traffic(object, &latency, pool->stats.errors);

@@ -202,11 +202,11 @@ json_t *check_review_pool(const struct config_pool *pool, json_t *warnings)
     struct review review = {pool, placement, json_array(), warnings};
     review_table(&review, &placement->current, "current");
     const struct config_rollout *rollout = &pool->layout->rollout;
-    json_t *report = json_pack(
-        "{ss ss so sI so so}", "name", pool->name, "mode", pool->mode == MODE_CACHE ? "cache" : "store",
-        "fingerprint", status_fingerprint(placement_fingerprint(placement)), "memory",
-        (json_int_t)placement_memory(placement), "rollout",
-        rollout->next ? review_rollout(&review, rollout) : json_null(), "rings", review.rings);
+    json_t *report =
+        json_pack("{ss ss so sI so so}", "name", pool->name, "mode", config_mode_names[pool->mode],
+                  "fingerprint", status_fingerprint(placement_fingerprint(placement)), "memory",
+                  (json_int_t)placement_memory(placement), "rollout",
+                  rollout->next ? review_rollout(&review, rollout) : json_null(), "rings", review.rings);
     placement_release(placement);
     return report;
 }

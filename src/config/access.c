@@ -1,5 +1,4 @@
 /* Which commands a pool and each of its users may run. */
-#include "config/access.h"
 
 #include "config/reader.h"
 
@@ -66,12 +65,12 @@ bool config_user_may_run(const struct config_pool *pool, const struct config_use
     return command && user->commands[right_of(pool, command)];
 }
 
-static size_t known_count(const struct config_pool *pool)
+size_t config_command_count(const struct config_pool *pool)
 {
     return command_count() + pool->commands.declared_count;
 }
 
-static const struct command *known_at(const struct config_pool *pool, size_t index)
+const struct command *config_command_at(const struct config_pool *pool, size_t index)
 {
     return index < command_count() ? command_at(index) : &pool->commands.declared[index - command_count()];
 }
@@ -180,8 +179,8 @@ static bool deny(struct reader *reader, const struct yaml_value *at, struct conf
         return false;
     if (written[0] == '-' || written[0] == '+')
         return READER_FAIL(reader, at, "deny: name a command or a category, with no sign");
-    for (size_t i = 0; i < known_count(pool); i++) {
-        const struct command *command = known_at(pool, i);
+    for (size_t i = 0; i < config_command_count(pool); i++) {
+        const struct command *command = config_command_at(pool, i);
         if (!rule_covers(&rule, command))
             continue;
         if (i >= command_count())
@@ -222,18 +221,19 @@ static uint32_t withheld_as(const struct config_user *user, const struct command
 static bool read_rights(struct reader *reader, const struct yaml_value *list, const struct config_pool *pool,
                         struct user_rules *written)
 {
-    bool *rights = arena_allocate(reader->arena, known_count(pool) + 1, sizeof(bool));
+    bool *rights = arena_allocate(reader->arena, config_command_count(pool) + 1, sizeof(bool));
     uint32_t connection = category("connection");
     uint32_t risky = category("admin") | category("dangerous");
     written->user.commands = rights;
-    for (size_t j = 0; written->commands.count == 0 && j < known_count(pool); j++)
-        rights[right_of(pool, known_at(pool, j))] = !withheld_as(&written->user, known_at(pool, j));
+    for (size_t j = 0; written->commands.count == 0 && j < config_command_count(pool); j++)
+        rights[right_of(pool, config_command_at(pool, j))] =
+            !withheld_as(&written->user, config_command_at(pool, j));
     for (size_t i = 0; i < written->commands.count; i++) {
         struct rule rule;
         if (!parse_rule(reader, pool, yaml_item(list, i), written->commands.items[i], &rule))
             return false;
-        for (size_t j = 0; j < known_count(pool); j++) {
-            const struct command *command = known_at(pool, j);
+        for (size_t j = 0; j < config_command_count(pool); j++) {
+            const struct command *command = config_command_at(pool, j);
             /* Client libraries send these unasked, so only a rule that names one takes it away. */
             bool basic = (command->categories & connection) && !(command->categories & risky);
             bool *right = &rights[right_of(pool, command)];

@@ -2,8 +2,6 @@
 
 #include "base/core.h"
 
-#include <search.h>
-
 struct arena_block {
     struct arena_block *older;
     max_align_t bytes[];
@@ -38,40 +36,30 @@ void arena_free(struct arena *arena)
 }
 
 struct name_entry {
-    struct span name;
+    struct map_entry in_map;
     void *value;
 };
 
-static int compare_entries(const void *left, const void *right)
+static void **find_slot(const struct name_map *map, struct span name)
 {
-    struct span a = ((const struct name_entry *)left)->name;
-    struct span b = ((const struct name_entry *)right)->name;
-    if (a.length != b.length)
-        return a.length < b.length ? -1 : 1;
-    return memcmp(a.data, b.data, a.length);
-}
-
-static struct name_entry *find_entry(const struct name_map *map, struct span name)
-{
-    struct name_entry **found = tfind(&(struct name_entry){.name = name}, &map->root, compare_entries);
-    return found ? *found : NULL;
+    struct map_entry *found = map_find(&map->entries, name);
+    return found ? &CONTAINER_OF(found, struct name_entry, in_map)->value : NULL;
 }
 
 void **name_map_slot(struct name_map *map, struct span name)
 {
-    struct name_entry *entry = find_entry(map, name);
-    if (!entry) {
-        entry = arena_allocate(&map->arena, 1, sizeof(*entry));
-        entry->name = (struct span){arena_copy(&map->arena, name), name.length};
-        REQUIRE(tsearch(entry, &map->root, compare_entries));
-    }
+    void **slot = find_slot(map, name);
+    if (slot)
+        return slot;
+    struct name_entry *entry = arena_allocate(&map->arena, 1, sizeof(*entry));
+    map_insert(&map->entries, &entry->in_map, (struct span){arena_copy(&map->arena, name), name.length});
     return &entry->value;
 }
 
 void *name_map_get(const struct name_map *map, struct span name)
 {
-    struct name_entry *entry = find_entry(map, name);
-    return entry ? entry->value : NULL;
+    void **slot = find_slot(map, name);
+    return slot ? *slot : NULL;
 }
 
 bool name_map_claim(struct name_map *map, struct span name)
@@ -82,14 +70,8 @@ bool name_map_claim(struct name_map *map, struct span name)
     return is_new;
 }
 
-static void leave_to_arena(void *entry)
-{
-    (void)entry;
-}
-
 void name_map_free(struct name_map *map)
 {
-    tdestroy(map->root, leave_to_arena);
-    map->root = NULL;
+    map_clear(&map->entries);
     arena_free(&map->arena);
 }

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "base/span.h"
+#include "base/map.h"
 
 struct arena {
     struct arena_block *newest;
@@ -16,7 +16,7 @@ __attribute__((returns_nonnull)) char *arena_copy(struct arena *arena, struct sp
 void arena_free(struct arena *arena);
 
 struct name_map {
-    void *root;
+    struct map entries;
     struct arena arena;
 };
 

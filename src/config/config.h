@@ -187,6 +187,7 @@ struct config {
 extern const char *const config_algorithm_names[];
 extern const char *const config_distribution_names[];
 extern const char *const config_hash_names[];
+extern const char *const config_mode_names[];
 
 /* Returns one reference, or NULL with "file:line:column: cause" in `error`. Reads the secrets that it names.
  */
@@ -201,6 +202,13 @@ struct config *config_parse(const char *path, struct span written, struct text *
 
 /* The declaration that covers a command which is not built in, or NULL. A family's name is like "json.*". */
 const struct command *config_declared_command(const struct config_pool *pool, struct span name);
+
+/* The built-in commands, followed by the pool's declared ones. */
+size_t config_command_count(const struct config_pool *pool);
+const struct command *config_command_at(const struct config_pool *pool, size_t index);
+
+/* NULL if the pool has no such user. */
+const struct config_user *config_user_named(const struct config_pool *pool, struct span name);
 
 /* `user` is one of the pool's; `command` is built in or declared. */
 bool config_user_may_run(const struct config_pool *pool, const struct config_user *user,

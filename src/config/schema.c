@@ -28,6 +28,7 @@
 
 const char *const config_algorithm_names[] = {"arcs", "vnodes", "nginx", "twemproxy", "rendezvous", "jump", "modulo", NULL};
 const char *const config_distribution_names[] = {"ketama", "modula", NULL};
+const char *const config_mode_names[] = {"store", "cache", NULL};
 const char *const config_hash_names[] = {"fnv1a_64", "fnv1_64", "fnv1a_32", "fnv1_32", "md5", "crc16", "crc32", "crc32a",
                                          "one_at_a_time", "murmur", "hsieh", "jenkins", NULL};
 
@@ -160,7 +161,7 @@ static const struct setting node_tls[] = {
 #define OWNER struct config_pool
 const struct setting schema_pool[] = {
     ROW("listen", listen, ADDRESS, "Where clients connect.", .most_items = 64, .flags = REQUIRED),
-    ROW("mode", mode, CHOICE, "`store` never reroutes a key. `cache` sends a dead node's keys to their next owners.", .fallback = "store", .choices = WORDS("store", "cache")),
+    ROW("mode", mode, CHOICE, "`store` never reroutes a key. `cache` sends a dead node's keys to their next owners.", .fallback = "store", .choices = config_mode_names),
     ROW("transactions", transactions, CHOICE, "Whether a transaction that spans nodes is refused, or becomes one for each node. The default is `atomic` in store mode and `split` in cache mode.", .choices = WORDS("atomic", "split")),
     HAND("ring", SECTION, 0, NULL, ),
     HAND("nodes", SECTION, 0, NULL, ),

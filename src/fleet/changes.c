@@ -1,6 +1,5 @@
 #include "fleet/changes.h"
 
-#include "config/access.h"
 #include "net/tls.h"
 
 #include <inttypes.h>
@@ -93,9 +92,8 @@ static bool user_is_as_before(const struct config_pool *old, const struct config
     bool equal = lists_equal(&before->passwords, &user->passwords) &&
                  lists_equal(&before->key_prefixes, &user->key_prefixes) &&
                  lists_equal(&before->channel_prefixes, &user->channel_prefixes);
-    for (size_t i = 0; equal && i < command_count() + settings->commands.declared_count; i++) {
-        const struct command *command =
-            i < command_count() ? command_at(i) : &settings->commands.declared[i - command_count()];
+    for (size_t i = 0; equal && i < config_command_count(settings); i++) {
+        const struct command *command = config_command_at(settings, i);
         equal = config_user_may_run(old, before, command) == config_user_may_run(settings, user, command);
     }
     return equal;

@@ -1,6 +1,5 @@
 #include "proxy/auth.h"
 
-#include "config/access.h"
 #include "proxy/access.h"
 #include "proxy/feature.h"
 

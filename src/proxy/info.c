@@ -189,8 +189,8 @@ static void put_ringway(const struct info *info, struct text *out)
     put_escaped("fleet_version", view->route->config->version, out);
     put_escaped("pool", view->settings->name, out);
     text_printf(out, "pool_mode:%s\r\nring_fingerprint:%016" PRIx64 "\r\nnodes:%u\r\nnodes_up:%u\r\n",
-                view->settings->mode == MODE_CACHE ? "cache" : "store",
-                placement_fingerprint(view->placement), view->node_count, up);
+                config_mode_names[view->settings->mode], placement_fingerprint(view->placement),
+                view->node_count, up);
     text_append(out, text_span(&view->pool->ring_info));
 }
 
