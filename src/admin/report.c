@@ -115,7 +115,7 @@ static void list_pool(struct reporter *reporter, struct pool_report *listed, con
 
 static void place_nodes(const struct reporter *reporter, struct pool_report *pool)
 {
-    pool->placement = report_placement(pool->pool);
+    pool->placement = pool->pool->route ? pool->pool->route->placement : reshard_placement(pool->pool);
     uint32_t count = placement_node_count(pool->placement);
     double *shares = allocate_zeroed(count, sizeof *shares);
     placement_shares(pool->placement, shares);
@@ -263,11 +263,6 @@ void reporter_close(struct reporter *reporter)
     on_round_overdue(&reporter->deadline);
     uv_close((uv_handle_t *)&reporter->pause, NULL);
     uv_close((uv_handle_t *)&reporter->deadline, NULL);
-}
-
-const struct placement *report_placement(const struct fleet_pool *pool)
-{
-    return pool->route ? pool->route->placement : reshard_placement(pool);
 }
 
 const char *report_state_name(enum node_state state)

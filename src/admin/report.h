@@ -75,9 +75,6 @@ void reporter_close(struct reporter *reporter);
  * together share one report, and rounds are paced so that no flood of them can keep probes waiting. */
 void reporter_request(struct reporter *reporter, struct report_request *request);
 
-/* The ring that routes a pool's requests now. */
-const struct placement *report_placement(const struct fleet_pool *pool);
-
 const char *report_state_name(enum node_state state);
 
 /* The record's phase, or "waiting" while the file asks for a change that has not begun. */

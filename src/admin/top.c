@@ -1,6 +1,7 @@
 #include "admin/top.h"
 
 #include "admin/status.h"
+#include "proxy/hot_versions.h"
 
 #include <math.h>
 
@@ -95,7 +96,7 @@ void top_put_metrics(struct exposition *out, const struct pool_report *pool)
                    hottest->count ? hottest->items[0].rate : 0);
     exposition_put(out, "ringway_largest_value_bytes", "The largest value seen in the last minute.",
                    largest->count ? largest->items[0].size : 0);
-    if (settings->hot_keys.cache || settings->hot_keys.bounded_loads)
+    if (hot_keys_are_copied(settings))
         put_copies(out, pool);
     for (size_t i = 0; settings->hot_keys.expose_names && i < hottest->count; i++) {
         if (!repeats_a_name(hottest, i))

@@ -206,10 +206,8 @@ static void read_at_source(struct request *request, struct node *source)
 
     struct gather *gather = gather_new(request, 2, 0, on_read_at_source);
     struct link *link = node_link(source, request->kind);
-    link_write(link, request->bytes);
-    gather_expect(gather, link);
-    link_write(link, bytes_of(text_span(look)));
-    gather_expect(gather, link);
+    gather_send(gather, link, request->bytes);
+    gather_send(gather, link, bytes_of(text_span(look)));
 }
 
 static void end_errand(struct errand *errand)

@@ -23,8 +23,4 @@ static inline struct node *pubsub_node_for(const struct view *view, struct span 
     return view_node_for(view, channel);
 }
 
-/* A node counts the subscribers that share a link as one. This turns the number in its reply to `command`, a
- * whole PUBLISH or SPUBLISH frame, into the one for the client. */
-int64_t pubsub_receivers(const struct pool *pool, struct span command, int64_t counted_by_node);
-
 size_t pubsub_subscription_count(const struct client *client, enum topic_kind kind);

@@ -38,10 +38,9 @@ static void take_message(struct feed *feed, enum topic_kind kind, struct span re
 {
     struct span name = value_next(&rest).string;
     struct span channel = kind == TOPIC_PATTERN ? value_next(&rest).string : name;
-    struct map_entry *entry = map_find(&feed->hub->topics[kind], name);
-    if (entry && !channel_is_reserved(channel))
-        topic_deliver(CONTAINER_OF(entry, struct topic, entry), feed, message,
-                      message_key(channel, value_next(&rest).string));
+    struct topic *topic = topic_find(feed->hub, kind, name);
+    if (topic && !channel_is_reserved(channel))
+        topic_deliver(topic, feed, message, message_key(channel, value_next(&rest).string));
 }
 
 static void on_push(struct link *link, struct bytes value)

@@ -113,10 +113,9 @@ struct move {
 static void on_moved(struct call *call, const struct reply *reply)
 {
     struct move *move = CONTAINER_OF(call, struct move, call);
-    struct map_entry *entry =
-        map_find(&move->hub->topics[move->kind], (struct span){move->name, move->length});
-    if (entry && value_is_error(reply->bytes.span))
-        topic_disconnect(CONTAINER_OF(entry, struct topic, entry));
+    struct topic *topic = topic_find(move->hub, move->kind, (struct span){move->name, move->length});
+    if (topic && value_is_error(reply->bytes.span))
+        topic_disconnect(topic);
     confirm_one(move->hub);
     free(move);
 }

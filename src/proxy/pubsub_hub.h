@@ -113,7 +113,8 @@ void tap_free(struct tap *tap);
 
 /* pubsub_topic.c */
 
-/* NULL if there is none. */
+/* Each is NULL if there is none. */
+struct topic *topic_find(const struct hub *hub, enum topic_kind kind, struct span name);
 struct subscription *subscription_find(const struct hub *hub, struct subscriber *subscriber,
                                        enum topic_kind kind, struct span name);
 struct subscription *subscription_new(struct hub *hub, struct subscriber *subscriber, enum topic_kind kind,
@@ -143,7 +144,6 @@ void hub_close(struct pool *pool);
 
 /* pubsub_reserved.c */
 
-/* True for a message about the proxies' own channels or keys. */
 /* The key that a keyspace notification is about. Any other message gives NULL data. */
 struct span message_key(struct span channel, struct span payload);
 bool channel_is_reserved(struct span channel);

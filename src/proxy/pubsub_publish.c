@@ -4,7 +4,9 @@
 #include "proxy/gather.h"
 #include "proxy/pubsub_hub.h"
 
-int64_t pubsub_receivers(const struct pool *pool, struct span command, int64_t counted_by_node)
+/* A node counts the subscribers that share a link as one. This turns the number in its reply to `command`, a
+ * whole PUBLISH or SPUBLISH frame, into the one for the client. */
+static int64_t count_receivers(const struct pool *pool, struct span command, int64_t counted_by_node)
 {
     if (counted_by_node == 0)
         return 0;
@@ -31,7 +33,7 @@ static void on_published(struct call *call, const struct reply *reply)
         return;
     }
     char integer[RESP_HEADER_SIZE];
-    int64_t receivers = pubsub_receivers(request->client->pool, request->bytes.span, count.number);
+    int64_t receivers = count_receivers(request->client->pool, request->bytes.span, count.number);
     request_reply(request, (struct span){integer, resp_format_header(integer, ':', receivers)});
 }
 
@@ -88,8 +90,7 @@ static void handle_channels(struct request *request, const struct invocation *in
     struct gather *gather = gather_new(request, count, 0, merge_channels);
     for (size_t i = 0; i < count; i++) {
         struct link *link = node_link(hub->chosen[i], request->kind);
-        link_write(link, request->bytes);
-        gather_expect(gather, link);
+        gather_send(gather, link, request->bytes);
     }
 }
 
@@ -127,8 +128,7 @@ static void handle_numsub(struct request *request, const struct invocation *invo
         struct link *link = node_link(pubsub_node_for(request->view, argv[i]), request->kind);
         struct text *command = worker_text(request->client->worker);
         resp_put_command(command, 3, (struct span[]){argv[0], argv[1], argv[i]});
-        link_write(link, bytes_of(text_span(command)));
-        gather_expect(gather, link);
+        gather_send(gather, link, bytes_of(text_span(command)));
     }
 }
 

@@ -9,7 +9,7 @@ const struct topic_words topic_words[TOPIC_KIND_COUNT] = {
     [TOPIC_SHARD_CHANNEL] = {"ssubscribe", "sunsubscribe", "smessage"},
 };
 
-static struct topic *topic_find(const struct hub *hub, enum topic_kind kind, struct span name)
+struct topic *topic_find(const struct hub *hub, enum topic_kind kind, struct span name)
 {
     struct map_entry *entry = map_find(&hub->topics[kind], name);
     return entry ? CONTAINER_OF(entry, struct topic, entry) : NULL;

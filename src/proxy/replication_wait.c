@@ -78,8 +78,7 @@ static void send_wait(struct gather *gather, struct link *link, const struct inv
     struct worker *worker = link->worker;
     struct text *command = worker_text(worker);
     resp_put_command(command, 3, (struct span[]){SPAN("SET"), SPAN(MARKER), SPAN("")});
-    link_write(link, bytes_of(text_span(command)));
-    gather_expect(gather, link);
+    gather_send(gather, link, bytes_of(text_span(command)));
 
     resp_put_command(worker_text(worker), 2, (struct span[]){SPAN("DEL"), SPAN(MARKER)});
     link_send_and_forget(link, bytes_of(text_span(command)));
@@ -89,8 +88,7 @@ static void send_wait(struct gather *gather, struct link *link, const struct inv
     for (size_t i = 0; i < invocation->argc; i++)
         resp_put_bulk(command,
                       gather->request->inner && i + 1 == invocation->argc ? SPAN("1") : invocation->argv[i]);
-    link_write(link, bytes_of(text_span(command)));
-    gather_expect(gather, link);
+    gather_send(gather, link, bytes_of(text_span(command)));
     link->patient = !gather->request->inner;
 }
 

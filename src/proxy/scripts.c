@@ -73,8 +73,7 @@ static void handle_kill(struct request *request, const struct invocation *invoca
     struct gather *gather = gather_new(request, request->view->node_count, 0, pick_busy_node);
     for (uint32_t i = 0; i < request->view->node_count; i++) {
         struct link *link = node_link(request->view->nodes[i], (struct link_kind){.role = LINK_URGENT});
-        link_write(link, request->bytes);
-        gather_expect(gather, link);
+        gather_send(gather, link, request->bytes);
     }
 }
 

@@ -3,7 +3,6 @@
 
 #include "base/span.h"
 
-/* Both take time at most in proportion to the product of the two lengths, and no memory.
+/* Takes time at most in proportion to the product of the two lengths, and no memory.
  * As in Redis, no pattern but the empty one matches an empty subject: KEYS and SCAN treat "*" apart. */
 bool glob_matches(struct span pattern, struct span subject);
-bool glob_matches_any_case(struct span pattern, struct span subject);

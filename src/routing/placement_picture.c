@@ -69,7 +69,7 @@ static void draw_sector(const struct band *band, uint32_t node, double from, dou
         append_point(band, from + (to - from) * half / 2);
     }
     text_printf(band->out, "\" stroke=\"%s\" stroke-width=\"%g\"/>\n",
-                placement_colour(band->colours ? band->colours[node] : node).string, band->width);
+                placement_colour(band->colours[node]).string, band->width);
 }
 
 void placement_draw_ring(const struct placement *placement, const uint32_t *colours, struct text *out)

@@ -15,6 +15,6 @@ struct placement_colour placement_colour(uint32_t number);
 void placement_sample_ring(const struct placement *placement, uint32_t *owners, size_t count);
 
 /* Appends an SVG group that fits viewBox="-100 -100 200 200": the ring by owner outside, and each node's
- * share inside. `colours` gives each node's colour number; NULL uses its own number. The markup holds no
+ * share inside. `colours` gives each node's colour number. The markup holds no
  * names, scripts or styles. */
 void placement_draw_ring(const struct placement *placement, const uint32_t *colours, struct text *out);

@@ -8,8 +8,6 @@ static void matches_binary_text_and_letter_case(void **state)
     assert_true(glob_matches(SPAN("a\0*[^x]?"), SPAN("a\0\0\0\xff")));
     assert_false(glob_matches(SPAN("a\0*"), SPAN("a")));
     assert_false(glob_matches(SPAN("X[A-C]*"), SPAN("xb")));
-    assert_true(glob_matches_any_case(SPAN("X[A-C]*"), SPAN("xb")));
-    assert_false(glob_matches_any_case(SPAN("X[A-C]*"), SPAN("xd")));
 }
 
 /* Backtracking over every star would never finish. */
