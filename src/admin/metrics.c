@@ -120,8 +120,8 @@ static void put_failover(struct exposition *out, const struct pool_report *pool)
     exposition_put(out, "ringway_hints_written_total", "Writes recorded on stand-ins.", pool->stats.hints);
     exposition_put(out, "ringway_hints_settled_total", "Hints settled for returning nodes.",
                    outages->hints_settled);
-    exposition_put(out, "ringway_recovery_flushes_total",
-                   "Times that a node was emptied because hints were lost.", outages->flushes);
+    exposition_put(out, "ringway_recovery_flushes_total", "Times that a returning node was emptied.",
+                   outages->flushes);
 }
 
 static void put_resharding(struct exposition *out, const struct pool_report *report)

@@ -23,7 +23,7 @@ SECTIONS = {
               "`together` route, or the pool must have one node. Otherwise it gets a `CROSSSLOT` error and "
               "changes nothing."),
     "split": ("Split across nodes", "Each node gets one request for its keys, and the replies are merged."),
-    "blocking": ("Blocking", "These may wait on a node without delaying other clients."),
+    "blocking": ("Blocking", "These wait in the proxy, and delay no other client."),
     "special": ("Handled by the proxy",
                 "The proxy answers these itself, or chooses the nodes that they go to."),
     "admin": ("Administration", "Refused unless `commands.allow` names them. They then go to every node."),
