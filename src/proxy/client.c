@@ -96,7 +96,7 @@ static void receive(struct client *client)
     if (count > 0) {
         client->active_at = client->worker->now;
         client->pool->stats.bytes_received += (size_t)count;
-        client->worker->batching.client_reads++;
+        batching_note_read(&client->worker->batching, client->worker->now);
     } else if (count == 0) {
         client->phase = CLIENT_ENDED;
     } else if (count == CONN_BROKEN) {

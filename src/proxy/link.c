@@ -164,6 +164,9 @@ static void take_unasked_value(struct link *link, struct bytes value)
 static inline void answer_first(struct link *link, struct bytes value)
 {
     struct call *call = take_call(link);
+    /* With thousands in flight, the next call and the request around it have left the cache. */
+    for (size_t offset = 0; link->first && offset < 256; offset += 64)
+        __builtin_prefetch((char *)link->first + offset, 1);
     if (UNLIKELY(value_is_error(value.span)))
         note_error_reply(link->node, value.span);
     if (LIKELY(!link->patient))
@@ -238,6 +241,7 @@ static void take_values(struct link *link)
 static void receive(struct link *link)
 {
     bool filled = true;
+    batching_note_read(&link->worker->batching, link->worker->now);
     for (int i = 0; filled && i < MOST_READS_A_TURN && link->state < LINK_DOOMED; i++) {
         ssize_t count = input_read(&link->input, &link->conn, &filled);
         if (count > 0) {

@@ -78,8 +78,10 @@ static void deliver_first(struct client *client, struct bytes reply)
     output_append(&client->output, reply);
     client->answered_batch = request->started_at;
     client->first = request->next;
-    if (--client->in_flight == 0)
+    if (--client->in_flight == 0) {
         client->worker->batching.waiting_clients--;
+        batching_note_wait(&client->worker->batching, client->worker->now - request->started_at);
+    }
     blob_release(request->bytes.owner);
     blob_release_data(request);
 }

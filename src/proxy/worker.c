@@ -6,6 +6,7 @@
 #include "proxy/link.h"
 
 #include <pthread.h>
+#include <sys/prctl.h>
 
 #define TICK_MILLISECONDS 50
 #define SWEEP_INTERVAL MILLISECONDS(1000)
@@ -79,6 +80,10 @@ static void on_end_of_turn(uv_prepare_t *prepare)
     struct worker *worker = CONTAINER_OF(prepare, struct worker, end_of_turn);
     keep_timers(worker);
     budget_check(worker);
+    /* Nodes first is the shortest way for one request. Under load, clients first gathers more for each write.
+     */
+    if (worker->batching.paused)
+        clients_serve(worker);
     for (int round = 0; round < MOST_ROUNDS && has_work(worker); round++) {
         links_flush(worker);
         clients_serve(worker);
@@ -94,7 +99,9 @@ static void on_end_of_turn(uv_prepare_t *prepare)
         uv_idle_start(&worker->skip_sleep, stay_awake);
     } else {
         uv_idle_stop(&worker->skip_sleep);
-        batching_pause(&worker->batching);
+        uint64_t pause = batching_end_turn(&worker->batching, uv_hrtime());
+        if (pause)
+            nanosleep(&(struct timespec){.tv_nsec = (long)pause}, NULL);
     }
 }
 
@@ -102,7 +109,8 @@ static void run(void *argument)
 {
     struct worker *worker = argument;
     pthread_setname_np(pthread_self(), "ringway-worker");
-    batching_start(&worker->batching);
+    /* The kernel's default slack is as long as a pause for batching. */
+    prctl(PR_SET_TIMERSLACK, 1000UL);
     uv_run(&worker->loop, UV_RUN_DEFAULT);
     give_back_memory(worker);
 }
