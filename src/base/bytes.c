@@ -40,6 +40,7 @@ struct blob *blob_new(size_t capacity)
     }
     if (LIKELY(blob)) {
         spares[size_class] = blob->next_spare;
+        __builtin_prefetch(blob->next_spare, 1);
         spare_bytes -= capacity;
     } else {
         blob = allocate(sizeof *blob + capacity);

@@ -10,6 +10,10 @@
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* On a function that every request runs: inlines all that it calls, across files, except what is OUT_OF_LINE.
+ */
+#define FLATTEN __attribute__((flatten))
+#define OUT_OF_LINE __attribute__((noinline))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 #define KIB ((size_t)1 << 10)

@@ -123,8 +123,7 @@ const struct command *command_at(size_t index)
     return slot_by_index[index]->command;
 }
 
-static __attribute__((noinline)) const struct command *subcommand_named(const struct command *container,
-                                                                        struct span name)
+static OUT_OF_LINE const struct command *subcommand_named(const struct command *container, struct span name)
 {
     const struct slot *slot = look_up(name, scope_of(container));
     return slot ? slot->command : NULL;

@@ -138,10 +138,9 @@ static enum frame_status frame_inline(struct request_framer *framer, struct requ
 }
 
 /* Handles every case. Not inlined, so that the one-pass case stays small. */
-static __attribute__((noinline)) enum frame_status frame_in_steps(struct request_framer *framer,
-                                                                  struct span input,
-                                                                  const struct request_limits *limits,
-                                                                  struct framed_request *request)
+static OUT_OF_LINE enum frame_status frame_in_steps(struct request_framer *framer, struct span input,
+                                                    const struct request_limits *limits,
+                                                    struct framed_request *request)
 {
     struct request_framer progress = *framer;
     *framer = (struct request_framer){0};

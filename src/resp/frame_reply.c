@@ -86,7 +86,8 @@ HOT_INLINE struct step step_any(const char *at, const char *end, size_t searched
     }
 }
 
-enum frame_status frame_reply(struct reply_framer *framer, struct span input, size_t *length)
+static OUT_OF_LINE enum frame_status frame_in_steps(struct reply_framer *framer, struct span input,
+                                                    size_t *length)
 {
     if (UNLIKELY(input.length == 0)) {
         *length = 1;
@@ -119,4 +120,16 @@ enum frame_status frame_reply(struct reply_framer *framer, struct span input, si
     } while (left);
     *length = (size_t)(at - input.data);
     return FRAME_COMPLETE;
+}
+
+/* Most replies, and the elements of most others, are one whole string. */
+enum frame_status frame_reply(struct reply_framer *framer, struct span input, size_t *length)
+{
+    if (LIKELY(input.length && !framer->values_left && (input.data[0] == '$' || input.data[0] == '+'))) {
+        struct step step = step_any(input.data, input.data + input.length, 0);
+        *length = step.length;
+        if (LIKELY(step.status == FRAME_COMPLETE))
+            return FRAME_COMPLETE;
+    }
+    return frame_in_steps(framer, input, length);
 }

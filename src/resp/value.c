@@ -71,7 +71,7 @@ struct value value_next(struct span *rest)
     }
 }
 
-struct span value_skip(struct span *rest)
+FLATTEN struct span value_skip(struct span *rest)
 {
     struct reply_framer framer = {0};
     struct span whole = {rest->data, 0};

@@ -115,7 +115,7 @@ bool placement_has_node(const struct placement *placement, const char *name)
     return false;
 }
 
-uint32_t placement_owner(const struct placement *placement, struct span key)
+FLATTEN uint32_t placement_owner(const struct placement *placement, struct span key)
 {
     return placement_choice_owner(placement_choose(placement, key));
 }
