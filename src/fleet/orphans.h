@@ -1,6 +1,6 @@
 /* Deletes the copies that stand-ins hold for a node that has been given up, a few at a time. Nobody will
  * settle their hints, and a later ring could make a stand-in their owner and so bring old values back.
- * Control thread only. */
+ * purge.h finds the copies whose hints are lost. Control thread only. */
 #pragma once
 
 #include "fleet/notes.h"

@@ -171,6 +171,7 @@ struct fleet_pool *fleet_pool_new(struct fleet *fleet)
     list_init(&pool->nodes);
     outages_open(pool);
     orphans_open(pool);
+    purge_open(pool);
     reshard_open(pool);
     return pool;
 }
@@ -181,6 +182,7 @@ void fleet_pool_free(struct fleet_pool *pool)
         fleet_node_free(CONTAINER_OF(item, struct fleet_node, link));
     outages_close(pool);
     orphans_close(pool);
+    purge_close(pool);
     reshard_close(pool);
     pool_route_release(pool->route);
     free(pool);

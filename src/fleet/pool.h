@@ -4,6 +4,7 @@
 #include "fleet/node.h"
 #include "fleet/orphans.h"
 #include "fleet/plan.h"
+#include "fleet/purge.h"
 #include "fleet/reshard.h"
 
 struct fleet_pool {
@@ -18,6 +19,7 @@ struct fleet_pool {
     struct map nodes_by_name;
     struct outages outages;
     struct orphans orphans;
+    struct purge purge;
     struct reshard reshard;
 
     struct pool_route *route; /* the last one built; NULL until the pool is first published */

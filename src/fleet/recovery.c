@@ -217,5 +217,6 @@ void recovery_stop(struct fleet_node *node)
     round_close(recovery->round);
     clear_pass(recovery);
     text_free(&recovery->cursor);
+    scan_end(&recovery->scan);
     free(recovery);
 }

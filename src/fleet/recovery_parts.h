@@ -4,6 +4,7 @@
 #include "fleet/hints.h"
 #include "fleet/pool.h"
 #include "fleet/recovery.h"
+#include "fleet/scan.h"
 #include "fleet/tokens.h"
 
 struct recovery {
@@ -23,7 +24,7 @@ struct recovery {
     const struct map_entry *holder;
     struct notes batch;
     struct text cursor;
-    uint32_t database;
+    struct scan scan;
 };
 
 static inline uint64_t recovery_elapsed(const struct recovery *recovery)

@@ -127,13 +127,14 @@ struct ring_outlook reshard_outlook(struct fleet_pool *pool, struct text *forgot
     struct reshard *reshard = &pool->reshard;
     const struct ring_record *record = &reshard->record;
     struct text reason = {0};
+    bool purged = !purge_is_due(pool);
     struct ring_outlook outlook = {
         .acknowledged = nodes_hold_record(pool, &reason),
         .file = placement_fingerprint(pool->plan->placement),
-        .from_nodes_up = reshard_nodes_are_up(pool, record->from),
+        .from_nodes_up = reshard_nodes_are_up(pool, record->from) && purged,
         .held_too_long = fleet_pool_now(pool) - reshard->adopted_at >
                          LESSER(LONGEST_HOLD, pool->settings->timeouts.request / 2),
-        .swept = reshard->sweeps && reshard->progress.done,
+        .swept = reshard->sweeps && reshard->progress.done && purged,
         .stalled = reshard->progress.stall[0],
         .has_forgotten = record->parts[PART_FORGOTTEN].length > 0,
     };
@@ -150,6 +151,9 @@ struct ring_outlook reshard_outlook(struct fleet_pool *pool, struct text *forgot
         look_for_dead_sources(pool, &outlook, forgotten, &reason);
     if (outlook.stalled)
         wait_for(&reason, STALLED ": %s", reshard->progress.stall);
+    if (reshard->progress.done && purge_node_name(&pool->purge))
+        wait_for(&reason, "the scan of node %s for copies of keys that were given up",
+                 purge_node_name(&pool->purge));
     note_reason(pool, reason);
     return outlook;
 }

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from harness import wait_until
+from harness import ringway, wait_until
 
 QUICK = {"interval": "50ms", "timeout": "2s", "failures": 2, "max_backoff": "100ms"}
 KEYS = [f"key:{i}" for i in range(300)]
@@ -83,3 +83,77 @@ def test_a_starting_proxy_goes_on_deleting_them(lab):
     wait_until(lambda: hint_count(stand_in, "given-up") == 0)
     assert len(stand_in.keys()) == hint_count(stand_in, "in-another-file") == 3
     assert stand_in.value("ZSCORE", HINTS, "pgiven-up\0lost") is not None
+
+
+def lose_hints(proxy, dead):
+    for node in proxy.nodes:
+        if node is not dead:
+            assert node.value("DEL", HINTS) == 1
+
+
+def replace_node(lab, proxy, dead, settle=True):
+    newcomer = lab.node()
+    proxy.remove_node(dead)
+    proxy.add_node(newcomer, weight=3)
+    assert proxy.reload(settle=settle)
+    return newcomer
+
+
+@pytest.mark.parametrize("database", [0, 3])
+def test_copies_whose_hints_were_lost_do_not_return_with_a_later_ring(lab, database):
+    proxy, dead = cache_with_a_dead_node(lab)
+    client, keys = proxy.client(), proxy.keys_on(dead, 5000)
+    assert client.value("SELECT", database) == "OK"
+    client.pipeline([("SET", key, "old") for key in keys])
+    lose_hints(proxy, dead)
+
+    newcomer = replace_node(lab, proxy, dead)
+    wait_until(lambda: isinstance(client.value("DEL", *keys), int))
+
+    proxy.remove_node(newcomer)
+    assert proxy.reload()
+    assert client.value("EXISTS", *keys) == 0
+
+
+@pytest.mark.parametrize("mode", ["cache", "store"])
+def test_the_search_for_them_spares_every_other_key(lab, mode):
+    proxy, dead = cache_with_a_dead_node(lab)
+    stand_ins, old_owners = proxy.nodes[1:], proxy.locate(KEYS)
+    stray = proxy.key_on(stand_ins[1], "stray:")
+    stand_ins[0].call("SET", stray, "not a copy")
+    proxy.client().pipeline([("SET", key, "value") for key in KEYS])
+    holders = {key.decode(): node.name for node in stand_ins for key in node.keys()}
+    lose_hints(proxy, dead)
+
+    proxy.pool["mode"] = mode
+    replace_node(lab, proxy, dead, settle=False)
+    if mode == "store":
+        assert ringway("forget", proxy.path, dead.name).returncode == 0
+    proxy.wait_for_ring()
+    owners = proxy.locate(KEYS)
+    kept = {key for key in KEYS if old_owners[key] != dead.name or owners[key] == holders[key]}
+    assert any(old_owners[key] == dead.name for key in kept) and len(kept) < len(KEYS)
+    assert stand_ins[0].value("GET", stray) == b"not a copy"
+    for node in proxy.nodes:
+        assert node.keys("key:*") == {key.encode() for key in kept if owners[key] == node.name}
+
+
+def test_the_move_waits_for_that_search_and_a_starting_proxy_takes_it_up(lab):
+    proxy, dead = cache_with_a_dead_node(lab)
+    stand_in, keys = proxy.nodes[1], proxy.keys_on(dead, 100)
+    proxy.client().pipeline([("SET", key, "old") for key in keys])
+    lose_hints(proxy, dead)
+    # This stops the search but not the sweep, which has no key to move from there.
+    assert stand_in.value("ACL", "SETUSER", "default", "resetkeys", "~ringway:*") == "OK"
+
+    replace_node(lab, proxy, dead, settle=False)
+    proxy.wait_event("ring_waiting", f"the scan of node {stand_in.name} ")
+    assert proxy.info("ringway")["ring_phase"] == "moving"
+    proxy.kill()
+    assert stand_in.value("ACL", "SETUSER", "default", "allkeys") == "OK"
+    owners = proxy.locate(keys)
+    assert any(owners[key.decode()] != stand_in.name for key in stand_in.keys())
+
+    proxy.start()
+    proxy.wait_for_ring()
+    assert all(owners[key.decode()] == node.name for node in proxy.nodes for key in node.keys())
