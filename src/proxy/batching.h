@@ -22,13 +22,14 @@ static inline void batching_note_read(struct batching *batching, uint64_t now)
         batching->first_read_at = now;
 }
 
-/* For each client that has had all its replies: how long the last one took. */
+/* For each client that has had all its replies: how long the last one took. 0, as for a reply of the proxy's
+ * own, says nothing about the nodes. */
 static inline void batching_note_wait(struct batching *batching, uint64_t wait)
 {
     uint64_t step = batching->usual_wait / 64 + 1;
     if (wait > batching->usual_wait)
         batching->usual_wait += step;
-    else if (wait < batching->usual_wait)
+    else if (wait && wait < batching->usual_wait)
         batching->usual_wait -= step;
 }
 

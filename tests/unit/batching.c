@@ -56,12 +56,15 @@ static void a_light_load_gets_no_pause(void **state)
     assert_int_equal(take_turn(&idle, 0, MICROSECONDS(50000)), 0);
 }
 
-static void a_few_slow_replies_do_not_lengthen_it(void **state)
+static void slow_replies_and_local_ones_do_not_sway_it(void **state)
 {
     (void)state;
     struct worker worker = worker_with(50, 0);
-    for (int i = 0; i < 5000; i++)
+    for (int i = 0; i < 5000; i++) {
         batching_note_wait(&worker.batching, i % 4 ? MICROSECONDS(200) : MICROSECONDS(5000000));
+        batching_note_wait(&worker.batching, 0);
+        batching_note_wait(&worker.batching, 0);
+    }
     assert_in_range(take_turn(&worker, 20, MICROSECONDS(500)), MICROSECONDS(38), MICROSECONDS(42));
 }
 
@@ -86,7 +89,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pause_follows_the_wait_and_the_work),
         cmocka_unit_test(a_light_load_gets_no_pause),
-        cmocka_unit_test(a_few_slow_replies_do_not_lengthen_it),
+        cmocka_unit_test(slow_replies_and_local_ones_do_not_sway_it),
         cmocka_unit_test(pauses_that_gather_nothing_stop_until_they_pay_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
