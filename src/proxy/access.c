@@ -24,6 +24,12 @@ bool access_shows_key(const struct client *client, struct span key)
     return !key_is_reserved(key) && (!client->user || is_within(&client->user->key_prefixes, key, ""));
 }
 
+bool access_shows_all_within(const struct client *client, struct span keys)
+{
+    return (!client->user || client->user->key_prefixes.count == 0) &&
+           !memmem(keys.data, keys.length, RESERVED_PREFIX, strlen(RESERVED_PREFIX));
+}
+
 bool access_allows_subscription(const struct client *client, struct span name, bool is_pattern)
 {
     return !client->user || is_within(&client->user->channel_prefixes, name, is_pattern ? "*?[\\" : "");

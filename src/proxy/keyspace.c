@@ -22,6 +22,10 @@ static size_t copy_visible(const struct client *client, struct span *rest, struc
 
 void keyspace_put_visible(struct text *out, const struct client *client, struct span array)
 {
+    if (access_shows_all_within(client, array)) {
+        text_append(out, array);
+        return;
+    }
     struct text keys = {0};
     resp_put_header(out, '*', (int64_t)copy_visible(client, &array, &keys));
     text_append(out, text_span(&keys));
