@@ -119,9 +119,8 @@ void fleet_commit(struct fleet *fleet, struct plan *plan)
         fleet->observer.on_committed(fleet);
 }
 
-static void on_node_trouble(void *context, uint32_t node_id, enum node_trouble trouble)
+static void on_node_trouble(void *context, uint32_t node_id)
 {
-    (void)trouble; /* only probes judge a node */
     struct fleet_node *node = fleet_find_node(context, node_id);
     if (node)
         fleet_node_suspect(node);

@@ -312,11 +312,6 @@ static void queue_handshake(struct remote *remote, const struct remote_options *
     remote->handshake_length = remote->output.length;
 }
 
-static bool is_shortage(int error)
-{
-    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
-}
-
 struct remote *remote_open(uv_loop_t *loop, const struct endpoint *endpoint,
                            const struct remote_options *options)
 {
@@ -337,7 +332,7 @@ struct remote *remote_open(uv_loop_t *loop, const struct endpoint *endpoint,
     remote->dialed = error == 0;
     remote->open_handles = remote->dialed ? 3 : 2;
     if (error)
-        fail(remote, is_shortage(error) ? REMOTE_OUR_FAULT : REMOTE_BROKEN, "%s", uv_strerror(-error));
+        fail(remote, conn_is_shortage(error) ? REMOTE_OUR_FAULT : REMOTE_BROKEN, "%s", uv_strerror(-error));
     queue_handshake(remote, options);
     restart_deadline(remote);
     return remote;

@@ -24,11 +24,6 @@ static void on_probe_due(uv_timer_t *timer)
     probe(timer->data);
 }
 
-static bool same_socket(const struct endpoint *a, const struct endpoint *b)
-{
-    return a->length == b->length && memcmp(&a->socket_address, &b->socket_address, a->length) == 0;
-}
-
 static struct endpoint with_tls(const struct server *server, struct endpoint endpoint)
 {
     const char *name = server->pool->settings->node_tls.server_name;
@@ -68,7 +63,7 @@ static size_t candidate_index(const struct server *server)
     for (size_t i = 0; i < count; i++) {
         struct endpoint each;
         host_address(&server->name, i, &each);
-        if (same_socket(&each, &server->candidate))
+        if (endpoint_same_socket(&each, &server->candidate))
             return i;
     }
     return count;
@@ -109,7 +104,7 @@ static void conclude(struct server *server, enum probe_result result)
         delay -= (uint32_t)LESSER(delay, now(server) - server->probed_at);
     uv_timer_start(&server->timer, on_probe_due, delay, 0);
 
-    if (server->passed && !same_socket(&server->proven, &server->candidate)) {
+    if (server->passed && !endpoint_same_socket(&server->proven, &server->candidate)) {
         if (server->proven.length > 0)
             log_info("address_changed", "%s is now at %s", address_format(&server->address).string,
                      endpoint_format(&server->candidate).string);

@@ -201,6 +201,11 @@ int conn_dial(struct conn *conn, uv_loop_t *loop, const struct endpoint *endpoin
     return begin(conn, loop, PHASE_CONNECTING);
 }
 
+bool conn_is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+}
+
 static ssize_t classify_errno(struct conn *conn)
 {
     if (errno == EAGAIN || errno == EINTR)

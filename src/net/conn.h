@@ -21,6 +21,7 @@ struct endpoint {
 /* Fills the socket address from an IP literal or a unix path. False for a host name, which needs resolving.
  */
 bool endpoint_from_literal(struct endpoint *endpoint, const struct address *address);
+bool endpoint_same_socket(const struct endpoint *a, const struct endpoint *b);
 struct address_text endpoint_format(const struct endpoint *endpoint);
 struct address endpoint_address(const struct endpoint *endpoint);
 
@@ -53,6 +54,10 @@ int conn_adopt(struct conn *conn, uv_loop_t *loop, int fd, struct tls_context *t
 /* Returns 0 or an errno, as conn_adopt. The first event is CONN_WRITABLE once connected and past any TLS
  * handshake, or CONN_FAILED; from then it wants to read. There is no timeout here. */
 int conn_dial(struct conn *conn, uv_loop_t *loop, const struct endpoint *endpoint, conn_callback *on_event);
+
+/* Whether such an errno means that this process is short of descriptors or memory, whatever the peer's state.
+ */
+bool conn_is_shortage(int error);
 
 /* Which of CONN_READABLE and CONN_WRITABLE to report, level-triggered. */
 void conn_want(struct conn *conn, unsigned events);

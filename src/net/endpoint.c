@@ -28,6 +28,11 @@ bool endpoint_from_literal(struct endpoint *endpoint, const struct address *addr
     return true;
 }
 
+bool endpoint_same_socket(const struct endpoint *a, const struct endpoint *b)
+{
+    return a->length == b->length && memcmp(&a->socket_address, &b->socket_address, a->length) == 0;
+}
+
 struct address endpoint_address(const struct endpoint *endpoint)
 {
     union {

@@ -35,12 +35,6 @@ struct touring {
     void *context;
 };
 
-static bool is_script(const struct command *command)
-{
-    return command && command->kind == KIND_SPECIAL &&
-           (command->categories & command_category_named(SPAN("scripting")));
-}
-
 /* MOVE and COPY can write to a second database. Returns its number, or -1. */
 static int64_t second_database(const struct command *command, struct span frame)
 {
@@ -61,8 +55,8 @@ static int64_t second_database(const struct command *command, struct span frame)
 static bool visit_key(const struct touring *touring, const struct command *command, struct span frame,
                       struct touch touch)
 {
-    touch.by_script = is_script(command);
-    if (command && strncmp(command->name, "sort", 4) == 0)
+    touch.by_script = command_is_scripting(command);
+    if (command && !(command->flags & COMMAND_ONE_KEY) && strncmp(command->name, "sort", 4) == 0)
         touch.sort = frame;
     touch.way = way_find(touring->request->view->route, touch.key);
     if (!touring->visit(touring->request, &touch, touring->context))
@@ -265,9 +259,9 @@ static bool relocate_keys(struct request *request, const struct invocation *invo
 /* A command with no key may go to any node or to all, unless it is about the connection or a transaction. */
 static bool waits_for_any_node(const struct command *command)
 {
-    uint32_t local = command_category_named(SPAN("connection")) | command_category_named(SPAN("transaction"));
-    return !(command->categories & local) || strcmp(command->name, "select") == 0 ||
-           strncmp(command->name, "command", 7) == 0 || strncmp(command->name, "wait", 4) == 0;
+    return !(command->categories & (AT_CONNECTION | AT_TRANSACTION)) ||
+           strcmp(command->name, "select") == 0 || strncmp(command->name, "command", 7) == 0 ||
+           strncmp(command->name, "wait", 4) == 0;
 }
 
 static bool pass_detour(struct request *request, const struct invocation *invocation)
@@ -325,7 +319,7 @@ static void on_guarded(struct gather *gather)
 
 static bool pass_stand_in(struct request *request, const struct invocation *invocation)
 {
-    if (!(request->command->categories & command_category_named(SPAN("transaction"))))
+    if (!(request->command->categories & AT_TRANSACTION))
         return visit_touches(request, invocation, send_guard, NULL);
 
     /* WATCH and EXEC may take other links than the guards do. */

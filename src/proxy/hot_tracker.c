@@ -82,9 +82,7 @@ static void ask(struct tracker *tracker, struct call *call, reply_handler *handl
 
 static bool is_passing_trouble(const struct reply *reply)
 {
-    struct span value = reply->bytes.span;
-    return reply->failure != CAUSE_NONE || value_is_error_code(value, "LOADING") ||
-           value_is_error_code(value, "BUSY") || value_is_error_code(value, "MASTERDOWN");
+    return reply->failure != CAUSE_NONE || value_says_not_ready(reply->bytes.span);
 }
 
 static void do_without_tracking(struct tracker *tracker, const struct node *node)

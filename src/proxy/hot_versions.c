@@ -64,8 +64,7 @@ static void mark(struct request *request, uint32_t stripe)
 static void mark_key(struct request *request, const struct command *command, struct span key)
 {
     const struct view *view = request->view;
-    if (command && command->kind == KIND_SPECIAL &&
-        (command->categories & command_category_named(SPAN("scripting"))))
+    if (command_is_scripting(command))
         mark(request, hot_stripe_of_node(view->nodes[placement_owner(view->placement, key)]));
     else
         mark(request, hot_stripe_of_key(key));

@@ -3,8 +3,6 @@
 #include "proxy/node.h"
 #include "proxy/pool.h"
 
-#include <errno.h>
-
 #define MOST_READS_A_TURN 8
 #define LEAST_SKIPPED MIB
 #define SPARE_LINK_LIFE MILLISECONDS(60000)
@@ -51,7 +49,7 @@ static void fail(struct link *link, enum error_cause cause, const char *why)
     /* Redis closes idle connections in its ordinary work, and that is no news. */
     if (link->first || link->state != LINK_READY)
         log_warning("link_failed", "node %s: %s", node_name(link->node), why);
-    node_report_trouble(link->node, cause == CAUSE_TIMEOUT ? TROUBLE_TIMEOUT : TROUBLE_CONNECTION);
+    node_report_trouble(link->node);
     link_doom(link, cause, why);
 }
 
@@ -148,9 +146,8 @@ static void take_greeting_reply(struct link *link, struct span value)
 static void note_error_reply(struct node *node, struct span value)
 {
     node->stats.errors[CAUSE_NODE_REPLY]++;
-    if (value_is_error_code(value, "LOADING") || value_is_error_code(value, "BUSY") ||
-        value_is_error_code(value, "MASTERDOWN") || value_is_error_code(value, "READONLY"))
-        node_report_trouble(node, TROUBLE_NOT_READY);
+    if (value_says_not_ready(value) || value_is_error_code(value, "READONLY"))
+        node_report_trouble(node);
 }
 
 static void take_unasked_value(struct link *link, struct bytes value)
@@ -324,7 +321,7 @@ static void dial(struct link *link, const struct endpoint *endpoint)
         link->has_socket = true;
         link->node->stats.connections_opened++;
         prepare_greeting(link, link->node->pool_route->settings);
-    } else if (error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM) {
+    } else if (conn_is_shortage(error)) {
         log_warning("out_of_descriptors", "cannot connect to node %s: %s", node_name(link->node),
                     uv_strerror(-error));
         link_doom(link, CAUSE_LIMIT, "the proxy is out of file descriptors");

@@ -148,11 +148,11 @@ void node_forget_link(struct node *node, struct link *link)
     list_remove(&link->in_spares);
 }
 
-void node_report_trouble(struct node *node, enum node_trouble trouble)
+void node_report_trouble(struct node *node)
 {
     struct worker *worker = node->pool->worker;
     if (worker->now - node->trouble_reported_at < TROUBLE_REPORT_INTERVAL)
         return;
     node->trouble_reported_at = worker->now;
-    workers_report_trouble(worker, node->id, trouble);
+    workers_report_trouble(worker, node->id);
 }

@@ -58,4 +58,4 @@ struct link *node_open_listening_link(struct node *node, const struct link_borro
 /* For link.c. */
 void node_forget_link(struct node *node, struct link *link);
 void node_collect(struct node *node);
-void node_report_trouble(struct node *node, enum node_trouble trouble);
+void node_report_trouble(struct node *node);

@@ -65,8 +65,7 @@ struct feed *feed_find(const struct hub *hub, const struct node *node)
     const struct endpoint *sought = &node->route->primary;
     LIST_EACH (item, &hub->feeds) {
         struct feed *feed = CONTAINER_OF(item, struct feed, in_hub);
-        if (feed->endpoint.length == sought->length &&
-            memcmp(&feed->endpoint.socket_address, &sought->socket_address, sought->length) == 0)
+        if (endpoint_same_socket(&feed->endpoint, sought))
             return feed;
     }
     return NULL;

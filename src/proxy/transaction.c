@@ -202,7 +202,7 @@ static bool is_atomic(const struct transaction *transaction, const struct view *
             return false;
         if (fence_cuts(step, view)) {
             blocks += in_block;
-            blocks += (step->command->categories & command_category_named(SPAN("keyspace"))) != 0;
+            blocks += (step->command->categories & AT_KEYSPACE) != 0;
             in_block = false;
         }
         in_block |= step->kind == STEP_KEYED || step->kind == STEP_SPLIT;

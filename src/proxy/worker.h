@@ -87,4 +87,4 @@ struct worker *workers_at(struct workers *workers, uint32_t index);
 uint32_t workers_count(struct workers *workers);
 void workers_report_settled(struct worker *worker);
 void workers_report_drained(struct worker *worker);
-void workers_report_trouble(struct worker *worker, uint32_t node_id, enum node_trouble trouble);
+void workers_report_trouble(struct worker *worker, uint32_t node_id);

@@ -45,7 +45,6 @@ struct note {
     uint64_t generation;
     struct snapshot *snapshot;
     uint32_t node_id;
-    enum node_trouble trouble;
 };
 
 static void send_note(struct mailbox *to, struct note note, void (*deliver)(struct letter *letter))
@@ -155,12 +154,12 @@ void workers_report_settled(struct worker *worker)
 static void on_trouble(struct letter *letter)
 {
     struct note note = open_note(letter);
-    note.workers->observer.on_node_trouble(note.workers->observer.context, note.node_id, note.trouble);
+    note.workers->observer.on_node_trouble(note.workers->observer.context, note.node_id);
 }
 
-void workers_report_trouble(struct worker *worker, uint32_t node_id, enum node_trouble trouble)
+void workers_report_trouble(struct worker *worker, uint32_t node_id)
 {
-    struct note note = {.workers = worker->workers, .node_id = node_id, .trouble = trouble};
+    struct note note = {.workers = worker->workers, .node_id = node_id};
     send_note(worker->workers->control, note, on_trouble);
 }
 

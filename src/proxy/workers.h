@@ -7,16 +7,11 @@
 
 struct workers;
 
-enum node_trouble {
-    TROUBLE_CONNECTION, /* refused, reset, or a failed handshake */
-    TROUBLE_TIMEOUT,
-    TROUBLE_NOT_READY, /* it answered LOADING, BUSY, MASTERDOWN or READONLY */
-};
-
 struct workers_observer {
-    /* A hint to probe now. It comes at most every 100 ms for a node and a worker, never for a fault on our
-     * own side such as running out of descriptors, and may name a node that is gone. */
-    void (*on_node_trouble)(void *context, uint32_t node_id, enum node_trouble trouble);
+    /* A hint to probe now: a link failed, or the node said that it cannot serve. It comes at most every 100
+     * ms for a node and a worker, never for a fault on our own side such as running out of descriptors, and
+     * may name a node that is gone. */
+    void (*on_node_trouble)(void *context, uint32_t node_id);
     void *context;
 };
 

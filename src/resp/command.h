@@ -22,6 +22,40 @@ enum command_flag {
     COMMAND_ONE_KEY = 1 << 5, /* argv[1] is its only key */
 };
 
+/* ACL categories, in the order of category_names in command.c. */
+enum command_category {
+    AT_KEYSPACE = 1 << 0,
+    AT_READ = 1 << 1,
+    AT_WRITE = 1 << 2,
+    AT_SET = 1 << 3,
+    AT_SORTEDSET = 1 << 4,
+    AT_LIST = 1 << 5,
+    AT_HASH = 1 << 6,
+    AT_STRING = 1 << 7,
+    AT_BITMAP = 1 << 8,
+    AT_HYPERLOGLOG = 1 << 9,
+    AT_GEO = 1 << 10,
+    AT_STREAM = 1 << 11,
+    AT_PUBSUB = 1 << 12,
+    AT_ADMIN = 1 << 13,
+    AT_FAST = 1 << 14,
+    AT_SLOW = 1 << 15,
+    AT_BLOCKING = 1 << 16,
+    AT_DANGEROUS = 1 << 17,
+    AT_CONNECTION = 1 << 18,
+    AT_TRANSACTION = 1 << 19,
+    AT_SCRIPTING = 1 << 20,
+    AT_ARRAY = 1 << 21,
+    AT_JSON = 1 << 22,
+    AT_BLOOM = 1 << 23,
+    AT_CUCKOO = 1 << 24,
+    AT_CMS = 1 << 25,
+    AT_TOPK = 1 << 26,
+    AT_TDIGEST = 1 << 27,
+    AT_TIMESERIES = 1 << 28,
+    AT_OPERATOR = AT_ADMIN | AT_SLOW | AT_DANGEROUS, /* these three nearly always go together */
+};
+
 struct command {
     const char *name; /* lower case, as Redis reports it: "get", "client|id" */
     uint16_t index;   /* dense, from 0 to command_count() - 1; declared commands all have command_count() */
@@ -30,8 +64,8 @@ struct command {
     uint8_t flags;
     uint8_t key_finder; /* private: 0 means first_key, last_key and key_step */
     int16_t first_key, last_key, key_step;
-    uint32_t categories; /* ACL categories, as bits */
-    const char *note;    /* for users: why it is refused, or how it differs. May be NULL */
+    uint32_t categories;
+    const char *note; /* for users: why it is refused, or how it differs. May be NULL */
 };
 
 size_t command_count(void);
@@ -51,6 +85,12 @@ bool command_has_subcommands(const struct command *command);
 static inline bool command_arity_fits(const struct command *command, size_t argc)
 {
     return command->arity < 0 ? argc >= (size_t)-command->arity : argc == (size_t)command->arity;
+}
+
+/* Accepts NULL. */
+static inline bool command_is_scripting(const struct command *command)
+{
+    return command && command->kind == KIND_SPECIAL && (command->categories & AT_SCRIPTING);
 }
 
 /* `names` ends with NULL. */

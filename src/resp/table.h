@@ -23,40 +23,6 @@ enum key_finder {
     FIND_MIGRATE,       /* host port key ... or KEYS key... */
 };
 
-/* In the order of category_names in command.c. */
-enum {
-    AT_KEYSPACE = 1 << 0,
-    AT_READ = 1 << 1,
-    AT_WRITE = 1 << 2,
-    AT_SET = 1 << 3,
-    AT_SORTEDSET = 1 << 4,
-    AT_LIST = 1 << 5,
-    AT_HASH = 1 << 6,
-    AT_STRING = 1 << 7,
-    AT_BITMAP = 1 << 8,
-    AT_HYPERLOGLOG = 1 << 9,
-    AT_GEO = 1 << 10,
-    AT_STREAM = 1 << 11,
-    AT_PUBSUB = 1 << 12,
-    AT_ADMIN = 1 << 13,
-    AT_FAST = 1 << 14,
-    AT_SLOW = 1 << 15,
-    AT_BLOCKING = 1 << 16,
-    AT_DANGEROUS = 1 << 17,
-    AT_CONNECTION = 1 << 18,
-    AT_TRANSACTION = 1 << 19,
-    AT_SCRIPTING = 1 << 20,
-    AT_ARRAY = 1 << 21,
-    AT_JSON = 1 << 22,
-    AT_BLOOM = 1 << 23,
-    AT_CUCKOO = 1 << 24,
-    AT_CMS = 1 << 25,
-    AT_TOPK = 1 << 26,
-    AT_TDIGEST = 1 << 27,
-    AT_TIMESERIES = 1 << 28,
-    AT_OPERATOR = AT_ADMIN | AT_SLOW | AT_DANGEROUS, /* these three nearly always go together */
-};
-
 enum {
     WRITE = COMMAND_WRITES,
     READ = COMMAND_READS,

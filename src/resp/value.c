@@ -93,6 +93,12 @@ bool value_is_error_code(struct span value, const char *code)
            (message.length == word.length || message.data[word.length] == ' ');
 }
 
+bool value_says_not_ready(struct span value)
+{
+    return value_is_error_code(value, "LOADING") || value_is_error_code(value, "BUSY") ||
+           value_is_error_code(value, "MASTERDOWN");
+}
+
 bool value_is_null(struct span value)
 {
     return span_starts_with(value, SPAN("$-")) || span_starts_with(value, SPAN("_")) ||

@@ -31,6 +31,10 @@ static inline bool value_is_error(struct span value)
 
 /* True for an error whose first word is `code`. */
 bool value_is_error_code(struct span value, const char *code);
+
+/* True for the errors of a server that cannot serve just now, whatever the command. */
+bool value_says_not_ready(struct span value);
+
 bool value_is_null(struct span value);
 
 /* A type byte, a number and CRLF: an integer (':'), or the header of an array ('*'), bulk ('$') and so on. */
