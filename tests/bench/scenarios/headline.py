@@ -6,6 +6,7 @@ from ..workload import INTEGER, Load, Starts, bulk, command, get, key, mget, mse
 KIB = 1024
 MIB = 1024 * KIB
 
+PING = command("PING", reply="+PONG\r\n")
 EVERY_TYPE = [
     get(),
     set_(),
@@ -38,6 +39,9 @@ SCENARIOS = [
     Scenario("get-1m", Load([get(MIB)], clients=10, keys=32), set_(MIB), goal=1.5),
     Scenario("set-1m", Load([set_(MIB)], clients=10, keys=32), goal=1.5),
     Scenario("get-c1", Load([get()], clients=1), set_(), goal=1),
+    # The proxy answers PING itself, which leaves only the client's socket: a floor for any proxy.
+    Scenario("floor-c50", Load([PING]), peers=[], direct=False),
+    Scenario("floor-p16", Load([PING], pipeline=16), peers=[], direct=False),
     Scenario("rate-5000", Load([get(weight=9), set_()], rate=5000), set_()),
     Scenario("rate-40000", Load([get(weight=9), set_()], rate=40_000), set_()),
 ]

@@ -35,7 +35,8 @@ def measure_fleet(count: int) -> Row:
         row = {"nodes": count, "locate one key, ms": run("locate", new, "key"),
                "locate 100,000, ms": run("locate", new, input=KEYS),
                "plan, ms": run("plan", proxy.path, new),
-               "start, ms": milliseconds(proxy.start), "reload, ms": run("reload", proxy.path)}
+               "start to first reply, ms": milliseconds(lambda: proxy.start().client().value("SET", "key", 1)),
+               "reload, ms": run("reload", proxy.path)}
         mark = proxy.log_mark()
         new.replace(proxy.path)
         row["add a node, ms"] = milliseconds(
