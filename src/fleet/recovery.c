@@ -97,6 +97,8 @@ static void judge(void *owner)
         round_then(recovery->round, begin_pass);
         return;
     }
+    if (verdict != HINTS_INTACT)
+        purge_start_over(&node->pool->purge);
     /* A stranger may be the wrong server at a mistyped address. */
     if (node->absence.suspect || (verdict != HINTS_INTACT && !node->absence.stranger)) {
         log_warning("node_flushed", "pool %s, node %s: %s", settings->name, node->name,

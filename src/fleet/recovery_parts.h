@@ -51,6 +51,6 @@ void recovery_erase_batch(struct recovery *recovery, struct fleet_node *node, bo
 void recovery_drain(struct recovery *recovery, round_step *then);
 void recovery_empty_node(struct recovery *recovery, round_step *then);
 
-/* With its hints gone, a stand-in's copies are never served, but a later change of ring could give it those
- * keys. This deletes them, and frees the recovery. */
+/* With its hints gone, a stand-in's copies are never served, but they take room. This deletes those that it
+ * can, and frees the recovery. purge.h keeps the rest from coming back. */
 void recovery_purge_and_stop(struct recovery *recovery);

@@ -14,6 +14,12 @@ bool reshard_is_busy(const struct fleet_pool *pool)
            (head->phase != RING_STABLE || head->from != placement_fingerprint(pool->plan->placement));
 }
 
+bool reshard_leads(const struct fleet_pool *pool)
+{
+    const struct peers *peers = &pool->reshard.peers;
+    return peers->count > 0 && peers->items[0].id == pool->fleet->proxy_id;
+}
+
 struct placement *reshard_placement(const struct fleet_pool *pool)
 {
     const struct ring_record *record = &pool->reshard.record;

@@ -49,6 +49,9 @@ void reshard_hurry(struct fleet_pool *pool);
 /* True from when the file and the record differ until the last key has moved. */
 bool reshard_is_busy(const struct fleet_pool *pool);
 
+/* True in one of the live proxies, which does the work that only one should. */
+bool reshard_leads(const struct fleet_pool *pool);
+
 /* The placement that keys are routed by, and the one on the other side of a change, or NULL. */
 struct placement *reshard_placement(const struct fleet_pool *pool);
 struct placement *reshard_other_placement(const struct fleet_pool *pool);

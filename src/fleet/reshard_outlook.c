@@ -101,6 +101,25 @@ static void look_for_dead_sources(const struct fleet_pool *pool, struct ring_out
     }
 }
 
+/* Every change of a cache begins with a scan, so only one that lasts is worth a warning. */
+static void look_at_purge(const struct fleet_pool *pool, struct ring_outlook *outlook, struct text *reason)
+{
+    const struct reshard *reshard = &pool->reshard;
+    const char *scanned = purge_node_name(&pool->purge);
+    if (ring_phase_routes_by_next(reshard->record.head.phase)) {
+        if (reshard->progress.done && scanned)
+            wait_for(reason, "the scan of node %s for copies of keys that were given up", scanned);
+        return;
+    }
+    outlook->acknowledged = false;
+    if (fleet_pool_now(pool) - reshard->adopted_at <= LONGEST_HOLD / 4)
+        return;
+    if (scanned)
+        wait_for(reason, "the scan of node %s for stray copies of the keys that it is to own", scanned);
+    else if (reshard->peers.count > 0 && !reshard_leads(pool))
+        wait_for(reason, "proxy %s, which scans the nodes for stray copies", reshard->peers.items[0].process);
+}
+
 struct span reshard_public_reason(const struct text *reason)
 {
     struct span shown = span_of(text_string(reason));
@@ -151,9 +170,8 @@ struct ring_outlook reshard_outlook(struct fleet_pool *pool, struct text *forgot
         look_for_dead_sources(pool, &outlook, forgotten, &reason);
     if (outlook.stalled)
         wait_for(&reason, STALLED ": %s", reshard->progress.stall);
-    if (reshard->progress.done && purge_node_name(&pool->purge))
-        wait_for(&reason, "the scan of node %s for copies of keys that were given up",
-                 purge_node_name(&pool->purge));
+    if (!purged)
+        look_at_purge(pool, &outlook, &reason);
     note_reason(pool, reason);
     return outlook;
 }

@@ -86,8 +86,7 @@ static void consider(void *owner)
         reshard->ready = true;
         admit_nodes(pool);
         /* One proxy sweeps, or the pace would be multiplied by their number. */
-        reshard_set_sweeping(pool, reshard->record.head.phase == RING_MOVING && reshard->peers.count > 0 &&
-                                       reshard->peers.items[0].id == pool->fleet->proxy_id);
+        reshard_set_sweeping(pool, reshard->record.head.phase == RING_MOVING && reshard_leads(pool));
         purge_review(pool);
         reshard_spread(pool, &reshard->record);
         reshard_exchange_progress(pool);

@@ -92,7 +92,8 @@ bool relocation_is_due(const struct view *view, uint32_t database, struct span k
 void relocations_follow_view(struct pool *pool, const struct view *previous)
 {
     const struct ring_change *change = &pool->view->route->change;
-    if (previous && previous->route->change.move_id == change->move_id)
+    /* A source that stood in for its target may hold keys again, and may lose the hints that name them. */
+    if (previous && previous->route->change.move_id == change->move_id && !previous->has_ejected)
         return;
     free(pool->moved_keys);
     pool->moved_keys = NULL;

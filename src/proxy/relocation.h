@@ -46,5 +46,5 @@ void relocations_revoke(struct node *target, uint32_t database, struct span pref
 /* Keeps the first failure only. */
 void relocation_fail(struct relocation *relocation, const struct reply *reply);
 
-/* Forgets which keys have moved, once the pool's view is not in that move. */
+/* Forgets which keys have moved, once the pool's view is not in that move or stand-ins have served. */
 void relocations_follow_view(struct pool *pool, const struct view *previous);

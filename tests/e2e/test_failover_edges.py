@@ -218,3 +218,162 @@ def test_a_stand_in_that_refused_writes_for_a_time_drops_its_copies(lab):
     proxy.wait_event("node_down", since=mark)
     take_out(proxy, home, lambda: other.call("CONFIG", "SET", "min-replicas-to-write", 0))
     assert client.value("GET", key) is None
+
+
+def forbid_clients_keys(node):
+    """Hints can still be kept, but no scan can delete what it finds."""
+    assert node.value("ACL", "SETUSER", "default", "resetkeys", "~ringway:*") == "OK"
+
+
+def allow_all_keys(node):
+    assert node.value("ACL", "SETUSER", "default", "allkeys") == "OK"
+
+
+def write_in_outage_and_lose_hints(proxy, client, home, stand_in, keys):
+    take_out(proxy, home, home.kill)
+    put(client, keys, "old")
+    assert stand_in.value("DEL", HINTS) == 1
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_copies_that_outlast_their_homes_return_do_not_come_back_with_a_later_ring(lab, restart):
+    proxy = cache(lab, 2)
+    home, stand_in = proxy.nodes
+    keys = proxy.keys_on(home, 3000)
+    write_in_outage_and_lose_hints(proxy, proxy.client(), home, stand_in, keys)
+    forbid_clients_keys(stand_in)
+    bring_back(proxy, home, home.start)
+    proxy.wait_event("recovery_failed")
+    proxy.value("DEL", *keys)
+    if restart:
+        proxy.kill()
+        proxy.start()
+    allow_all_keys(stand_in)
+
+    proxy.remove_node(home)
+    assert proxy.reload()
+    assert proxy.value("EXISTS", *keys) == 0
+
+
+def begin_slow_move(lab, proxy):
+    """Adds a node. The sweep has so much to do that it gets to few of the test's keys."""
+    put(proxy.client(), [f"ballast:{i}" for i in range(2000)], "value")
+    newcomer = lab.node()
+    proxy.pool["resharding"] = {"keys_per_second": 1}
+    proxy.add_node(newcomer)
+    assert proxy.reload(settle=False)
+    wait_until(lambda: proxy.info("ringway")["ring_phase"] == "moving")
+    return newcomer
+
+
+def finish_move(proxy):
+    proxy.pool["resharding"] = {"keys_per_second": 0}
+    assert proxy.reload(settle=False)
+    proxy.wait_for_ring()
+
+
+def test_nor_do_those_of_a_home_that_returns_in_mid_move(lab):
+    proxy = cache(lab, 2)
+    home, stand_in = proxy.nodes
+    client, at_home = proxy.client(), proxy.keys_on(home, 100)
+    newcomer = begin_slow_move(lab, proxy)
+    keys = [key for key, owner in proxy.locate(at_home).items() if owner == home.name]
+    write_in_outage_and_lose_hints(proxy, client, home, stand_in, keys)
+    bring_back(proxy, home, home.start)
+    client.value("DEL", *keys)
+    finish_move(proxy)
+
+    proxy.remove_node(home)
+    proxy.remove_node(newcomer)
+    assert proxy.reload()
+    assert client.value("EXISTS", *keys) == 0
+
+
+@pytest.mark.parametrize("turns_round", [False, True])
+def test_a_copy_on_a_keys_old_owner_does_not_replace_a_later_write(lab, turns_round):
+    proxy = cache(lab, 1)
+    source, client = proxy.nodes[0], proxy.client()
+    target = begin_slow_move(lab, proxy)
+    keys = proxy.keys_on(target, 100)
+    put(client, keys, "moved")
+    write_in_outage_and_lose_hints(proxy, client, target, source, keys)
+    bring_back(proxy, target, target.start)
+    put(client, keys, "new")
+
+    if turns_round:
+        proxy.remove_node(target)
+    finish_move(proxy)
+    assert set(get(client, keys)) == {b"new"}
+
+
+def test_hints_that_are_lost_after_a_node_was_scanned_have_it_scanned_again(lab):
+    proxy = cache(lab, 3)
+    home, *others = proxy.nodes
+    client, at_home = proxy.client(), proxy.keys_on(home, 100)
+    proxy.remove_node(home)
+    for node in others:
+        node.call("MSET", *(word for key in at_home for word in (key, "stray")))
+        forbid_clients_keys(node)
+    assert proxy.reload(settle=False)
+    waiting = proxy.wait_event("ring_waiting", "the scan of node ")
+    first, second = sorted(others, key=lambda node: f"node {node.name} " not in waiting)
+    allow_all_keys(first)
+    proxy.wait_event("ring_waiting", f"the scan of node {second.name} ")
+
+    keys = [key for key, owner in proxy.locate(at_home).items() if owner == first.name]
+    write_in_outage_and_lose_hints(proxy, client, home, first, keys)
+    forbid_clients_keys(first)
+    bring_back(proxy, home, home.start)
+    proxy.wait_event("recovery_failed")
+    client.value("DEL", *keys)
+    for node in others:
+        allow_all_keys(node)
+    proxy.wait_for_ring()
+    assert client.value("EXISTS", *at_home) == 0
+
+
+def test_no_proxy_begins_a_move_before_the_scan_is_done(lab):
+    nodes = lab.nodes(2)
+    leaving, staying = nodes
+    proxies = [cache(lab, nodes) for _ in range(3)]
+    key = proxies[0].key_on(leaving)
+    staying.call("SET", key, "stray")
+    forbid_clients_keys(staying)
+    for proxy in proxies:
+        proxy.remove_node(leaving)
+        assert proxy.reload(settle=False)
+    for proxy in proxies:
+        proxy.wait_event("ring_waiting", "scan")
+    scanner, = (proxy for proxy in proxies if proxy.events("ring_waiting", "the scan of node "))
+    scanner.kill()
+    proxies.remove(scanner)
+    wait_until(lambda: any(proxy.events("ring_waiting", "the scan of node ") for proxy in proxies))
+    assert {proxy.info("ringway")["ring_phase"] for proxy in proxies} == {"preparing"}
+
+    allow_all_keys(staying)
+    for proxy in proxies:
+        proxy.wait_for_ring()
+        assert proxy.value("GET", key) is None
+
+
+@pytest.mark.parametrize("mode", ["cache", "store"])
+def test_a_new_owner_loses_only_the_strays_that_it_would_serve_and_only_in_a_cache(lab, mode):
+    proxy, newcomer = lab.proxy(2, mode=mode, health=QUICK), lab.node()
+    keys = [f"key:{i}" for i in range(300)]
+    put(proxy.client(), keys, "value")
+    proxy.add_node(newcomer)
+    proxy.write_file()
+    its_own, anothers = proxy.key_on(newcomer, "stray:"), proxy.key_on(proxy.nodes[0], "stray:")
+    newcomer.call("MSET", its_own, "stray", anothers, "stray")
+    assert proxy.reload()
+    assert newcomer.value("MGET", its_own, anothers) == [b"stray" if mode == "store" else None, b"stray"]
+    assert proxy.value("EXISTS", *keys) == len(keys)
+
+
+def test_a_cache_node_that_is_renamed_keeps_its_keys(lab):
+    proxy = cache(lab, 2)
+    keys = [f"key:{i}" for i in range(300)]
+    put(proxy.client(), keys, "value")
+    proxy.pool["nodes"][0]["name"] = "renamed"
+    assert proxy.reload()
+    assert proxy.value("EXISTS", *keys) == len(keys)

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from harness import ringway, wait_until
+from test_failover import bring_back, put, take_out
 
 QUICK = {"interval": "50ms", "timeout": "2s", "failures": 2, "max_backoff": "100ms"}
 KEYS = [f"key:{i}" for i in range(300)]
@@ -131,8 +132,11 @@ def test_the_search_for_them_spares_every_other_key(lab, mode):
         assert ringway("forget", proxy.path, dead.name).returncode == 0
     proxy.wait_for_ring()
     owners = proxy.locate(KEYS)
-    kept = {key for key in KEYS if old_owners[key] != dead.name or owners[key] == holders[key]}
-    assert any(old_owners[key] == dead.name for key in kept) and len(kept) < len(KEYS)
+    kept = {key for key in KEYS if old_owners[key] != dead.name}
+    on_new_owners = {key for key in KEYS if owners[key] == holders[key]} - kept
+    assert on_new_owners and len(kept | on_new_owners) < len(KEYS)
+    if mode == "store":
+        kept |= on_new_owners
     assert stand_ins[0].value("GET", stray) == b"not a copy"
     for node in proxy.nodes:
         assert node.keys("key:*") == {key.encode() for key in kept if owners[key] == node.name}
@@ -143,17 +147,40 @@ def test_the_move_waits_for_that_search_and_a_starting_proxy_takes_it_up(lab):
     stand_in, keys = proxy.nodes[1], proxy.keys_on(dead, 100)
     proxy.client().pipeline([("SET", key, "old") for key in keys])
     lose_hints(proxy, dead)
-    # This stops the search but not the sweep, which has no key to move from there.
+    proxy.remove_node(dead)
+    proxy.add_node(lab.node(), weight=3)
+    proxy.write_file()
+    owners = proxy.locate(keys)
+    stand_in.call("DEL", *(key for key in keys if owners[key] == stand_in.name))
+    # This stops the search, but not the scan before the move or the sweep, which find no key of theirs there.
     assert stand_in.value("ACL", "SETUSER", "default", "resetkeys", "~ringway:*") == "OK"
 
-    replace_node(lab, proxy, dead, settle=False)
+    assert proxy.reload(settle=False)
     proxy.wait_event("ring_waiting", f"the scan of node {stand_in.name} ")
     assert proxy.info("ringway")["ring_phase"] == "moving"
     proxy.kill()
     assert stand_in.value("ACL", "SETUSER", "default", "allkeys") == "OK"
-    owners = proxy.locate(keys)
     assert any(owners[key.decode()] != stand_in.name for key in stand_in.keys())
 
     proxy.start()
     proxy.wait_for_ring()
     assert all(owners[key.decode()] == node.name for node in proxy.nodes for key in node.keys())
+
+
+def test_a_second_stand_ins_old_copy_does_not_return_with_the_move_that_gives_its_home_up(lab):
+    proxy, dead = cache_with_a_dead_node(lab, failover={"depth": 2})
+    first, second = proxy.nodes[1:3]
+    client, keys = proxy.client(), proxy.keys_on(dead, 300)
+    put(client, keys, "older")
+    keys = [key.decode() for key in first.keys()]
+    take_out(proxy, first, first.kill)
+    put(client, keys, "old")
+    assert second.value("DEL", HINTS) == 1
+    bring_back(proxy, first, first.start)
+    put(client, keys, "new")
+
+    proxy.remove_node(dead)
+    proxy.remove_node(second)
+    proxy.add_node(second, weight=10)
+    assert proxy.reload()
+    assert b"old" not in client.value("MGET", *keys)
