@@ -13,6 +13,11 @@
 #define REMEMBERED_KEYS ((size_t)1 << 17)
 #define MOST_CLAIMS_LOST 16
 
+/* Redis keeps a hash of short values as a list, and walks that for each key. One longer value makes it a
+ * table. */
+#define MANY_CLAIMS 32
+#define LONG_CLAIM_DIGITS 65
+
 /* Cleared in a remembered hash if the key has left its source, but a claim on it may still stand. */
 #define WRITABLE ((uint64_t)1)
 
@@ -348,7 +353,8 @@ static void claim(struct transfer *transfer)
     struct pool *pool = transfer->view->pool;
     struct link *link = start_script(transfer, transfer->target, claim_script, 1);
     struct text *token = worker_text(pool->worker);
-    text_printf(token, "$16\r\n%016" PRIx64 "\r\n", pool->claim_prefix + ++pool->claims_made);
+    int digits = transfer->count < MANY_CLAIMS ? 16 : LONG_CLAIM_DIGITS;
+    text_printf(token, "$%d\r\n%0*" PRIx64 "\r\n", digits, digits, pool->claim_prefix + ++pool->claims_made);
     link_write(link, bytes_of(text_span(token)));
     await(transfer, link, on_claimed);
 }
