@@ -204,7 +204,7 @@ const struct setting schema_pool[] = {
         ROW("dedicated_connections", limits.dedicated_connections, COUNT, "Node connections set aside for `WATCH`, `WAIT` and client tracking.", RANGE("1024", "1", "1000000"))),
     GROUP("resharding",
         ROW("enabled", resharding.enabled, FLAG, "Move keys to their new owners when placement changes.", .fallback = "true", .flags = SHORTHAND),
-        ROW("keys_per_second", resharding.keys_per_second, COUNT, "The pace of the background sweep. 0 is unthrottled.", RANGE("20000", "0", "100000000"))),
+        ROW("keys_per_second", resharding.keys_per_second, COUNT, "The pace of the background sweep. 0 is unthrottled.", RANGE("5000", "0", "100000000"))),
     GROUP("hot_keys",
         ROW("cache", hot_keys.cache, FLAG, "Answer reads of hot keys from the proxy's memory.", .fallback = "false"),
         ROW("cache_size", hot_keys.cache_size, SIZE, "The most that this cache holds.", RANGE("64MiB", "1KiB", "1TiB")),

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define BRISK_PAUSE 20
-#define SWEEP_PAUSE 100
+#define SWEEP_PAUSE 250
 
 /* After a flush the live proxies write their record again. A starting one waits this long for that. */
 #define LONGEST_WAIT_FOR_RECORD 2000

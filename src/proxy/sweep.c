@@ -12,7 +12,7 @@
 #define STALL_PAUSE MILLISECONDS(250)
 
 /* A shorter step blocks a node for less time, but spends more on round trips than on keys. */
-#define STEPS_A_SECOND 200
+#define STEPS_A_SECOND 50
 
 /* Looking at a key that stays costs the node about this share of moving one. */
 #define SCANS_A_MOVE 8

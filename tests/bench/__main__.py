@@ -48,7 +48,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--output", type=Path, default=ROOT / "build/bench/results",
                         help="writes OUTPUT.md, OUTPUT.json and OUTPUT.svg (build/bench/results)")
     parser.add_argument("--keys", type=int, default=1_000_000, help="in the move- studies (%(default)s)")
-    parser.add_argument("--pace", type=int, help="keys a second in move-hit-rate (Ringway's default)")
+    parser.add_argument("--pace", type=int, help="keys a second in a paced move (Ringway's default)")
     parser.add_argument("--rate", type=int, default=40_000, help="requests a second in a move (%(default)s)")
     options = parser.parse_args()
     if unknown := set(options.contenders) - set(contenders.STARTERS):

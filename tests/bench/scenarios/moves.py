@@ -115,7 +115,7 @@ def run_through_move(contender: Contender, load: Load) -> Row:
 
 
 def around_move(options: Namespace, load: Load) -> list[Row]:
-    with filled("ringway", options.keys) as contender:
+    with filled("ringway", options.keys, options.pace) as contender:
         start_joiners(contender)
         runs = {"before": run_for(contender, load, options.seconds * 5),
                 "during": run_through_move(contender, load),
@@ -127,6 +127,11 @@ def around_move(options: Namespace, load: Load) -> list[Row]:
 
 def latency(options: Namespace) -> list[Row]:
     return around_move(options, traffic(options))
+
+
+def sweep_latency(options: Namespace) -> list[Row]:
+    """Clients keep to a few keys, which move at once. What they feel after that is the sweep."""
+    return around_move(options, dataclasses.replace(traffic(options), keys=min(options.keys, 1000)))
 
 
 def pipelined(options: Namespace) -> list[Row]:
@@ -175,6 +180,7 @@ def hit_rate(options: Namespace) -> list[Row]:
 SCENARIOS = [
     Study("move-sweep", sweep),
     Study("move-latency", latency),
+    Study("move-sweep-latency", sweep_latency),
     Study("move-pipelined", pipelined),
     Study("move-hit-rate", hit_rate),
 ]
