@@ -18,6 +18,12 @@ static void leave_to_successor(struct fleet *fleet)
     door_use(&admin->control.automatic.door, NULL);
 }
 
+static bool owes_answers(struct fleet *fleet)
+{
+    struct admin *admin = fleet->observer.context;
+    return http_owes_answers(&admin->http);
+}
+
 static void close_admin(struct fleet *fleet)
 {
     struct admin *admin = fleet->observer.context;
@@ -48,6 +54,7 @@ void admin_open(struct admin *admin, struct fleet *fleet)
     control_open(&admin->control, &admin->reporter);
     fleet->observer = (struct fleet_observer){follow_plan, close_admin, admin};
     fleet->service.on_replaced = leave_to_successor;
+    fleet->service.owes_answers = owes_answers;
     follow_plan(fleet);
     open_automatic_socket(admin, fleet);
 }

@@ -24,3 +24,6 @@ void http_close(struct http *http);
 
 /* As door_use. Requests under way are still answered. */
 void http_use(struct http *http, struct listener *listener);
+
+/* Whether a request is under way, or a connection has yet to send its first. */
+bool http_owes_answers(const struct http *http);

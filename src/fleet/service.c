@@ -36,14 +36,20 @@ static void start_round(uv_timer_t *timer)
     workers_visit(fleet_of(service)->workers, &fleet_of(service)->mailbox, &service->round);
 }
 
+static bool may_retire(struct service *service)
+{
+    struct fleet *fleet = fleet_of(service);
+    bool needed = service->clients_left > 0 || (service->owes_answers && service->owes_answers(fleet));
+    return !needed || uv_now(&fleet->loop) >= service->retire_at;
+}
+
 static void on_round_back(struct visit *round)
 {
     struct service *service = CONTAINER_OF(round, struct service, round);
     service->round_is_out = false;
     if (service->phase == SERVICE_IN_CHARGE) {
         notify_feed_watchdog();
-    } else if (service->phase == SERVICE_RETIRING && service->round_closes_doors &&
-               (service->clients_left == 0 || uv_now(&fleet_of(service)->loop) >= service->retire_at)) {
+    } else if (service->phase == SERVICE_RETIRING && service->round_closes_doors && may_retire(service)) {
         log_info("retired", "process %d is stopping, with %zu clients left", getpid(), service->clients_left);
         fleet_stop(fleet_of(service));
     }

@@ -16,6 +16,8 @@ struct service {
 
     /* May be set after service_open. Whoever accepts on a listener that is no pool's must stop then. */
     void (*on_replaced)(struct fleet *fleet);
+    /* Set with it. While this is true the process stays, as it does for a client. */
+    bool (*owes_answers)(struct fleet *fleet);
 
     struct upgrade *upgrade;
     bool upgrade_is_due; /* it was asked for during the start */

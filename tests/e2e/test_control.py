@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import RINGWAY, ringway, wait_until
+from harness import PATIENCE, RINGWAY, ringway, wait_until
+from harness.addresses import host_and_port
 from harness.admin import fetch, status, watched
 from harness.proxy import write_fleet
 
@@ -163,9 +164,16 @@ def test_explain_gives_the_rule_and_the_owners_health(lab):
 def test_an_upgrade_hands_over_http_and_the_control_socket(lab):
     proxy = watched(lab, 1)
     path = automatic_socket(proxy)
+    early = socket.create_connection(host_and_port(proxy.fleet["admin"]), PATIENCE)
+    assert fetch(proxy.fleet["admin"], "/healthz")[0] == 200  # so the old process has accepted both
     proxy.signal(signal.SIGUSR2)
     successor = int(proxy.wait_event("upgrading").split()[-1])
     try:
+        proxy.wait_event("upgraded")
+        assert status(proxy)["pid"] == successor
+        with early:
+            early.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+            assert b" 200 " in early.makefile("rb").readline()
         while proxy.running:
             assert fetch(proxy.fleet["admin"], "/healthz")[0] == 200
         assert status(proxy)["pid"] == successor and automatic_socket(proxy) == path
