@@ -35,7 +35,7 @@ def measure_fleet(count: int) -> Row:
         row = {"nodes": count, "locate one key, ms": run("locate", new, "key"),
                "locate 100,000, ms": run("locate", new, input=KEYS),
                "plan, ms": run("plan", proxy.path, new),
-               "start to first reply, ms": milliseconds(lambda: proxy.start().client().value("SET", "key", 1)),
+               "start to first reply, ms": milliseconds(lambda: proxy.start().client().value("SET", "k", 1)),
                "reload, ms": run("reload", proxy.path)}
         mark = proxy.log_mark()
         new.replace(proxy.path)
