@@ -15,6 +15,8 @@ from .workload import LoadFailed
 
 METRICS = ("cpu_us", "per_second", "p50_us", "p99_us", "peak_mib")
 
+Rounds = list[dict[str, Any]]
+
 
 def run_round(contender: Contender, scenario: Scenario, options: Namespace) -> dict[str, Any]:
     seconds = options.seconds * scenario.length
@@ -35,27 +37,31 @@ def run_round(contender: Contender, scenario: Scenario, options: Namespace) -> d
     }
 
 
-def medians(rounds: list[dict[str, Any]]) -> dict[str, Any]:
+def medians(rounds: Rounds) -> dict[str, Any]:
     columns = {name: [each[name] for each in rounds] for name in rounds[0]}
     return {name: medians(column) if name == "observed" else statistics.median(column)
             for name, column in columns.items()}
 
 
-def compare(results: dict[str, Any]) -> Optional[dict[str, Any]]:
+def advantage(metric: str, ours: Rounds, theirs: Rounds) -> float:
+    """Compared within each round, because a shared host changes speed from one minute to the next."""
+    ratio = statistics.median(other[metric] / own[metric] for own, other in zip(ours, theirs))
+    return 1 / ratio if metric == "per_second" else ratio
+
+
+def compare(rounds: dict[str, Rounds]) -> Optional[dict[str, Any]]:
     """Ringway against the best peer in each metric, or else against direct Redis. Above 1 is better."""
-    rivals = [name for name in PEERS if name in results] or [name for name in ["direct"] if name in results]
-    if "ringway" not in results or not rivals:
+    rivals = [name for name in PEERS if name in rounds] or [name for name in ["direct"] if name in rounds]
+    if "ringway" not in rounds or not rivals:
         return None
-    ratios: dict[str, Any] = {"against": rivals}
-    for metric in METRICS:
-        ours, theirs = results["ringway"][metric], [results[name][metric] for name in rivals]
-        ratios[metric] = ours / max(theirs) if metric == "per_second" else min(theirs) / ours
-    return ratios
+    ratios = {metric: min(advantage(metric, rounds["ringway"], rounds[name]) for name in rivals)
+              for metric in METRICS}
+    return {"against": rivals, **ratios}
 
 
 def measure(scenario: Scenario, options: Namespace) -> dict[str, Any]:
     names = [name for name in contenders.entrants(scenario) if name in options.contenders]
-    rounds: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
+    rounds: dict[str, Rounds] = {name: [] for name in names}
     failures: dict[str, str] = {}
 
     @contextlib.contextmanager
@@ -79,5 +85,6 @@ def measure(scenario: Scenario, options: Namespace) -> dict[str, Any]:
                     running[name] = contenders.start(name, lifetime.enter_context(Lab()), scenario)
                 rounds[name].append(run_round(running[name], scenario, options))
     results = {name: medians(rounds[name]) for name in names if name not in failures}
-    return {"name": scenario.name, "goal": scenario.goal, "results": results, "ratios": compare(results),
+    ratios = compare({name: rounds[name] for name in results})
+    return {"name": scenario.name, "goal": scenario.goal, "results": results, "ratios": ratios,
             "failures": failures, "rounds": rounds}

@@ -46,7 +46,8 @@ def markdown(report: Row) -> str:
     parts = [f"{report['method']}\n"]
     if ratios := [ratio_row(row) for row in report["scenarios"] if row["ratios"]]:
         parts += ["## Ringway against the best peer\n",
-                  "Each ratio is to the peer that did best in that column. Above 1, Ringway is better.\n",
+                  "Each is the median of the rounds' ratios to the peer that did best in that column. "
+                  "Above 1, Ringway is better.\n",
                   table(ratios)]
     if report["scenarios"]:
         parts += ["## Medians\n", "For `direct`, CPU and memory are those of the one Redis server.\n",
