@@ -60,10 +60,14 @@ static const struct fleet_node *owner_in(const struct fleet_pool *pool, const st
 }
 
 /* A node that is being renamed is one server under two names. */
+static bool is_same_server(const struct fleet_node *a, const struct fleet_node *b)
+{
+    return a == b || (a->seen.run_id[0] && strcmp(a->seen.run_id, b->seen.run_id) == 0);
+}
+
 static bool serves_as(const struct fleet_node *holder, const struct fleet_node *owner)
 {
-    return holder == owner ||
-           (!owner->was_out && owner->seen.run_id[0] && strcmp(holder->seen.run_id, owner->seen.run_id) == 0);
+    return holder == owner || (!owner->was_out && is_same_server(holder, owner));
 }
 
 static bool is_stray_on_next_owner(const void *context, const struct fleet_node *holder, struct span key)
@@ -79,7 +83,7 @@ static bool is_abandoned_copy(const void *context, const struct fleet_node *hold
     const struct fleet_pool *pool = context;
     const struct ring_record *record = &pool->reshard.record;
     return may_have_had_stand_ins(owner_in(pool, record->from, key)) &&
-           owner_in(pool, record->to, key) != holder;
+           !is_same_server(holder, owner_in(pool, record->to, key));
 }
 
 static void on_scanned(void *owner, struct fleet_node *holder, const redisReply *reply)
