@@ -25,7 +25,6 @@ struct http_connection {
     struct MHD_Connection *handle;
     uint64_t opened_at;
     const struct document *wanted;
-    bool has_asked;
 };
 
 /* What is written from a report. */
@@ -146,15 +145,11 @@ static void on_report(struct report_request *request, const struct report *repor
     uv_timer_start(&http->timer, on_timer, 0, 0);
 }
 
-static struct http_connection *connection_of(struct MHD_Connection *handle)
-{
-    return MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-}
-
 static enum MHD_Result await_report(struct http *http, struct MHD_Connection *handle,
                                     const struct document *document)
 {
-    struct http_connection *connection = connection_of(handle);
+    struct http_connection *connection =
+        MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     if (connection->wanted || !http->reporter->fleet->workers)
         return MHD_NO;
     connection->wanted = document;
@@ -170,7 +165,6 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, 
 {
     (void)version, (void)upload, (void)upload_size, (void)state;
     struct http *http = context;
-    connection_of(handle)->has_asked = true;
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return say(handle, MHD_HTTP_METHOD_NOT_ALLOWED, PLAIN_TEXT, "this server is read-only");
     if (strcmp(path, "/") == 0)
@@ -253,12 +247,7 @@ void http_use(struct http *http, struct listener *listener)
 
 bool http_owes_answers(const struct http *http)
 {
-    LIST_EACH (item, &http->connections) {
-        const struct http_connection *connection = CONTAINER_OF(item, struct http_connection, in_http);
-        if (!connection->has_asked || !list_is_empty(&connection->in_queue))
-            return true;
-    }
-    return false;
+    return http->connection_count > 0;
 }
 
 void http_open(struct http *http, struct reporter *reporter)

@@ -25,5 +25,5 @@ void http_close(struct http *http);
 /* As door_use. Requests under way are still answered. */
 void http_use(struct http *http, struct listener *listener);
 
-/* Whether a request is under way, or a connection has yet to send its first. */
+/* Whether any connection is open. Each closes once its one answer has been sent in full. */
 bool http_owes_answers(const struct http *http);

@@ -1,5 +1,6 @@
 """The control socket, and the commands that use it."""
 
+import http.client
 import json
 import os
 import signal
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE, RINGWAY, ringway, wait_until
-from harness.addresses import host_and_port
+from harness.addresses import connect, host_and_port
 from harness.admin import fetch, status, watched
 from harness.proxy import write_fleet
 
@@ -159,6 +160,28 @@ def test_explain_gives_the_rule_and_the_owners_health(lab):
     assert route["owners"][0]["fault"] in ringway("status", proxy.path).stdout
     assert "no pool 'other'" in ringway("explain", proxy.path, "k", "--pool", "other").stderr
     assert "\x1b" not in ringway("explain", proxy.path, "{\x1b[2J}").stdout
+
+
+def test_an_upgrade_lets_a_long_http_answer_end(lab):
+    absent = [{"name": f"absent-{i}", "address": lab.address(unix=True)} for i in range(500)]
+    proxy = lab.proxy(absent, top={"admin": lab.address(unix=True)})
+    with connect(proxy.fleet["admin"]) as scraper:
+        scraper.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+        answer = http.client.HTTPResponse(scraper)
+        answer.begin()
+        assert answer.length > 2 * scraper.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)
+        path = automatic_socket(proxy)
+        proxy.signal(signal.SIGUSR2)
+        successor = int(proxy.wait_event("upgrading").split()[-1])
+        try:
+            proxy.wait_event("upgraded")
+            assert status(proxy)["pid"] == successor
+            assert answer.read().endswith(b"\n")
+            proxy.wait_event("retired")
+        finally:
+            os.kill(successor, signal.SIGTERM)
+    proxy.wait()
+    wait_until(lambda: not path.exists(), "the successor to remove its socket")
 
 
 def test_an_upgrade_hands_over_http_and_the_control_socket(lab):
