@@ -80,20 +80,32 @@ static bool read_own_sockets(struct reader *reader, const struct yaml_value *roo
                    : reader_add_listener(reader, control, &address);
 }
 
+static const struct yaml_value *place_of(const struct trespass *found, const struct yaml_value *pools,
+                                         const struct config *config)
+{
+    const struct yaml_value *written = pools->entries[found->pool - config->pools].value;
+    if (found->layout != found->pool->layout)
+        written = yaml_get(written, "rollout");
+    return yaml_item(yaml_get(written, "nodes"), (size_t)(found->node - found->layout->nodes));
+}
+
 static bool check_sharing(struct reader *reader, const struct yaml_value *pools, const struct config *config)
 {
     struct trespass found;
-    if (!sharing_find_trespass(config->pools, config->pool_count, &found))
+    if (sharing_find_trespass(config->pools, config->pool_count, MODE_CACHE, &found))
+        reader_warn(
+            reader, place_of(&found, pools, config),
+            "node \"%s\" also holds the keys of the cache \"%s\", which can lose them when pool \"%s\" "
+            "changes its ring or is flushed; give each a \"database\" of its own above 0",
+            found.node->name, found.victim->name, found.pool->name);
+    if (!sharing_find_trespass(config->pools, config->pool_count, MODE_STORE, &found))
         return true;
-    const struct yaml_value *written = pools->entries[found.pool - config->pools].value;
-    if (found.layout != found.pool->layout)
-        written = yaml_get(written, "rollout");
     bool cache = found.pool->mode == MODE_CACHE;
     return READER_FAIL(
-        reader, yaml_item(yaml_get(written, "nodes"), (size_t)(found.node - found.layout->nodes)),
+        reader, place_of(&found, pools, config),
         "node \"%s\" also holds the keys of the store \"%s\", which pool \"%s\" would %s; give \"%s\" other "
         "servers%s a \"database\" of its own above 0%s",
-        found.node->name, found.store->name, found.pool->name,
+        found.node->name, found.victim->name, found.pool->name,
         cache ? "flush with its own after some outages" : "carry off with its own when its ring changes",
         found.pool->name, cache ? " or" : ",", cache ? "" : ", or \"resharding: false\"");
 }

@@ -2,9 +2,9 @@
 
 #include "config/reader.h"
 
-/* The stores on one server. */
+/* The pools on one server. */
 struct tenant {
-    const struct config_pool *store;
+    const struct config_pool *pool;
     struct tenant *next;
 };
 
@@ -29,8 +29,8 @@ static bool reaches_tenant(struct search *search, struct span server)
 {
     const struct config_pool *pool = search->at.pool;
     for (const struct tenant *other = name_map_get(&search->servers, server); other; other = other->next) {
-        if (other->store != pool && (pool->database == 0 || pool->database == other->store->database)) {
-            search->at.store = other->store;
+        if (other->pool != pool && (pool->database == 0 || pool->database == other->pool->database)) {
+            search->at.victim = other->pool;
             return true;
         }
     }
@@ -70,11 +70,12 @@ static bool visit_pool(struct search *search, visit_server *visit, const struct 
     return false;
 }
 
-bool sharing_find_trespass(const struct config_pool *pools, size_t count, struct trespass *found)
+bool sharing_find_trespass(const struct config_pool *pools, size_t count, enum pool_mode victim_mode,
+                           struct trespass *found)
 {
     struct search search = {0};
     for (size_t i = 0; i < count; i++)
-        if (pools[i].mode == MODE_STORE)
+        if (pools[i].mode == victim_mode)
             visit_pool(&search, add_tenant, &pools[i]);
     /* Caches come first, since a flush is the greater harm and needs another remedy. */
     bool any = false;

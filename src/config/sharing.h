@@ -3,13 +3,14 @@
 
 #include "config/config.h"
 
-/* A pool that takes a server for its own, where a store keeps keys. As a cache it may flush them, and when
- * it reshards it moves them to its own new owners. */
+/* A pool that takes a server for its own, where another keeps keys. As a cache it may flush them, and when
+ * it reshards it moves or deletes them as its own. */
 struct trespass {
-    const struct config_pool *pool, *store;
+    const struct config_pool *pool, *victim;
     const struct config_layout *layout; /* the pool's, or its rollout's */
     const struct config_node *node;     /* one of that layout's */
 };
 
-/* Finds the first trespass among the pools, if there is one. */
-bool sharing_find_trespass(const struct config_pool *pools, size_t count, struct trespass *found);
+/* Finds the first trespass on a pool in `victim_mode`, if there is one. */
+bool sharing_find_trespass(const struct config_pool *pools, size_t count, enum pool_mode victim_mode,
+                           struct trespass *found);

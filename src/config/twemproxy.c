@@ -289,9 +289,9 @@ static bool find_neighbours(struct arena *arena, struct outcome *outcomes, size_
         if (outcomes[i].alone)
             pools[i] = outcomes[i].alone->pools[0];
     bool any = false;
-    for (struct trespass found; sharing_find_trespass(pools, count, &found); any = true) {
+    for (struct trespass found; sharing_find_trespass(pools, count, MODE_STORE, &found); any = true) {
         size_t index = (size_t)(found.pool - pools);
-        outcomes[index].neighbour = arena_copy(arena, span_of(found.store->name));
+        outcomes[index].neighbour = arena_copy(arena, span_of(found.victim->name));
         pools[index].mode = MODE_STORE;
         pools[index].resharding.enabled = false;
     }

@@ -216,6 +216,19 @@ def test_check_warns(lab, settings, warning):
     assert warning in "".join(report("check", fleet(lab, nodes(3), **settings))["warnings"])
 
 
+@pytest.mark.parametrize("first, second, warns", [
+    ({"mode": "cache"}, {}, True),
+    ({"mode": "cache"}, {"database": 1}, True),
+    ({"mode": "store"}, {"database": 1}, True),
+    ({"mode": "store", "resharding": False}, {"database": 1}, False),
+    ({"mode": "cache", "database": 2}, {"database": 1}, False)])
+def test_check_warns_of_a_cache_whose_keys_another_pool_reaches(lab, first, second, warns):
+    pools = {"first": {"listen": "127.0.0.1:6380", "nodes": nodes(3), **first},
+             "second": {"listen": "127.0.0.1:6381", "nodes": nodes(3), "mode": "cache", **second}}
+    warnings = report("check", lab.fleet_file({"pools": pools}))["warnings"]
+    assert ['keys of the cache "second"' in warning for warning in warnings] == [True] * warns
+
+
 @pytest.mark.parametrize("algorithm, moved, flows", [
     ("arcs", 0.111, 8), ("jump", 0.111, 8), ("rendezvous", 0.111, 8), ("modulo", 0.889, 64)])
 def test_plan_shows_the_cost_of_a_ninth_node(lab, algorithm, moved, flows):
