@@ -5,15 +5,18 @@
 #include "fleet/reply.h"
 #include "routing/records.h"
 
-/* ARGV: a database and a cursor. Returns nothing past the last database. */
-static const char scan_script[] =
-    "if not redis.pcall('SELECT',ARGV[1]).err then return redis.call('SCAN',ARGV[2],'COUNT',1000) end";
+/* Returns nothing past the last database. Database 0 is only scanned from a connection that is in it, so a
+ * node that forbids SELECT is not taken for empty. */
+#define LUA_FIND_KEYS                                                                                        \
+    "if ARGV[1]~='0' and redis.pcall('SELECT',ARGV[1]).err then return end "                                 \
+    "local found=redis.call('SCAN',ARGV[2],'COUNT',1000) "
+
+/* ARGV: a database and a cursor. */
+static const char scan_script[] = LUA_FIND_KEYS "return found";
 
 /* The same, but deletes what it finds and returns only the cursor. */
 static const char wipe_script[] =
-    "if redis.pcall('SELECT',ARGV[1]).err then return end "
-    "local found=redis.call('SCAN',ARGV[2],'COUNT',1000) "
-    "for _,key in ipairs(found[2]) do redis.call('UNLINK',key) end return {found[1]}";
+    LUA_FIND_KEYS "for _,key in ipairs(found[2]) do redis.call('UNLINK',key) end return {found[1]}";
 
 void scan_begin(struct scan *scan, const struct fleet_pool *pool)
 {

@@ -1,4 +1,4 @@
-"""What the scans around a change of ring must never delete."""
+"""What the scans around a change of ring must never delete, and never skip."""
 
 import pytest
 
@@ -103,3 +103,19 @@ def test_a_node_that_is_renamed_over_a_restart_keeps_its_keys(lab):
     proxy.start()
     proxy.wait_for_ring()
     assert proxy.value("EXISTS", *KEYS) == len(KEYS)
+
+
+def test_a_node_that_forbids_select_is_scanned_all_the_same(lab):
+    proxy, newcomer = lab.proxy(2, mode="cache", health=QUICK), lab.node()
+    proxy.add_node(newcomer)
+    proxy.write_file()
+    key = proxy.key_on(newcomer)
+    newcomer.call("SET", key, "stray")
+    for node in proxy.nodes:
+        assert node.value("ACL", "SETUSER", "default", "-select") == "OK"
+    assert proxy.reload(settle=False)
+    proxy.wait_event("ring_waiting", f"the scan of node {newcomer.name} ")
+
+    assert newcomer.value("ACL", "SETUSER", "default", "+select") == "OK"
+    proxy.wait_for_ring()
+    assert proxy.value("GET", key) is None
