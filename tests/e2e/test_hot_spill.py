@@ -20,8 +20,14 @@ def spill(proxy, client, *command):
     """Repeats a read until other nodes have answered it, and returns every distinct reply."""
     before = Metrics(proxy)("ringway_hot_spills_total")
     replies = set()
-    wait_until(lambda: replies.update(burst(client, *command)) or
-               Metrics(proxy)("ringway_hot_spills_total") > before + 100, "reads to spill")
+
+    def has_spilled():
+        # Placing a copy takes a few rounds, and one that nobody reads for 50 ms is dropped.
+        for _ in range(4):
+            replies.update(burst(client, *command))
+        return Metrics(proxy)("ringway_hot_spills_total") > before + 100
+
+    wait_until(has_spilled, "reads to spill")
     return replies
 
 
