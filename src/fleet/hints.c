@@ -8,10 +8,12 @@
 
 #define LUA_LOST_NOTE "'p'..name..'\\0lost'"
 
-/* Deletes the key that `hint` names, and leaves its database selected. */
+/* Deletes the key that `hint` names, and leaves its database selected. Its claim goes too, or a mover could
+ * still restore the value that the hint outdated. */
 #define LUA_DELETE_KEY                                                                                       \
     "local db,key=hint:match('^h[^%z]*%z(%d+)%z(.*)$') "                                                     \
-    "if db and not redis.pcall('SELECT',db).err then redis.call('UNLINK',key) end "
+    "if db and not redis.pcall('SELECT',db).err then "                                                       \
+    "redis.call('UNLINK',key) redis.pcall('HDEL','" CLAIMS_KEY "',key) end "
 
 /* clang-format off */
 

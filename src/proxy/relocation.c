@@ -42,14 +42,21 @@ static const char dump_script[] =
     "size=size+#dump end "
     "return out";
 
-/* ARGV: whether the target's own copy wins, then the dumps. Returns whether any key is left, and those
- * restored. */
+/* ARGV: whether the target's own copy wins; in a cache the source's name, else nothing; the keys' database
+ * and that of the records; then the dumps. A hint means that a proxy which has the source out has written the
+ * key here, so its dump is old. Returns whether any key is left, and those that the source can let go of. */
 static const char restore_script[] =
-    "local held,out=redis.call('HMGET','" CLAIMS_KEY "',unpack(KEYS)),{0} "
-    "for i,k in ipairs(KEYS) do local dump=ARGV[3*i+1] "
-    "if not dump or (dump~='' and held[i]~=ARGV[3*i-1]) then out[1]=1 "
+    "local held,out,hinted=redis.call('HMGET','" CLAIMS_KEY "',unpack(KEYS)),{0},{} "
+    "if ARGV[2]~='' then local H,h,away='" HINTS_KEY "','h'..ARGV[2],ARGV[3]~=ARGV[4] "
+    "if away then redis.call('SELECT',ARGV[4]) end "
+    "if redis.call('ZLEXCOUNT',H,'['..h..'\\0','('..h..'\\1')>0 then for i,k in ipairs(KEYS) do "
+    "hinted[i]=redis.call('ZSCORE',H,h..'\\0'..ARGV[3]..'\\0'..k) end end "
+    "if away then redis.call('SELECT',ARGV[3]) end end "
+    "for i,k in ipairs(KEYS) do local dump=ARGV[3*i+4] "
+    "if not dump or (dump~='' and held[i]~=ARGV[3*i+2]) then out[1]=1 "
     "elseif dump~='' then "
-    "if ARGV[1]=='0' or redis.call('EXISTS',k)==0 then redis.call('RESTORE',k,ARGV[3*i],dump,'REPLACE') end "
+    "if not hinted[i] and (ARGV[1]=='0' or redis.call('EXISTS',k)==0) then "
+    "redis.call('RESTORE',k,ARGV[3*i+3],dump,'REPLACE') end "
     "out[#out+1]=k end end "
     "return out";
 
@@ -329,9 +336,16 @@ static void on_dumped(struct call *call, const struct reply *reply)
     }
     if (transfer->relocation)
         transfer->relocation->bytes += dumps.span.length;
-    struct link *link = start_script(transfer, transfer->target, restore_script, 1 + values);
-    bool keeps_target = transfer->view->route->change.keeps_target;
-    link_write(link, bytes_of(keeps_target ? SPAN("$1\r\n1\r\n") : SPAN("$1\r\n0\r\n")));
+    const struct view *view = transfer->view;
+    const struct config_pool *settings = view->settings;
+    struct link *link = start_script(transfer, transfer->target, restore_script, 4 + values);
+    struct text *terms = worker_text(link->worker);
+    resp_put_bulk_integer(terms, view->route->change.keeps_target);
+    resp_put_bulk(terms,
+                  span_of(settings->mode == MODE_CACHE ? node_name(view->nodes[transfer->source]) : ""));
+    resp_put_bulk_integer(terms, settings->database ? settings->database : transfer->database);
+    resp_put_bulk_integer(terms, settings->database);
+    link_write(link, bytes_of(text_span(terms)));
     link_write(link, dumps);
     await(transfer, link, on_restored);
 }

@@ -37,6 +37,15 @@ def test_records_in_format_1_are_settled(lab, token_kept):
     assert straggler.read_to_end() == b"" and len(members(other)) == 1
 
 
+def test_settling_a_hint_refuses_a_mover_that_still_carries_the_old_value(lab):
+    home, other = lab.node("a"), lab.node("b")
+    other.redis().zadd(HINTS, {b"@a": 0, b"ha\x003\x00hinted": 0})
+    other.redis(db=3).hset("ringway:claims:1", mapping={"hinted": "1", "other": "2"})
+    proxy = cache(lab, [home, other])
+    assert proxy.value("GET", proxy.key_on(home)) is None
+    assert other.redis(db=3).hkeys("ringway:claims:1") == [b"other"]
+
+
 def test_a_lost_mark_in_format_1_flushes(lab):
     home, other = lab.node("a"), lab.node("b")
     home.call("SET", "k", "old")

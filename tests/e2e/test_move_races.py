@@ -78,7 +78,7 @@ class Model:
         self.scripts, self.run = dict(real[0]), real[1]
         self.roles, self.dropped = roles, dropped
         if dropped == "restore checks the claim":
-            self.scripts["restore"], found = re.subn(r"held\[i\]~=ARGV\[3\*i-1\]", "false",
+            self.scripts["restore"], found = re.subn(r"held\[i\]~=ARGV\[3\*i\+2\]", "false",
                                                      self.scripts["restore"])
             assert found
 
@@ -100,7 +100,9 @@ class Model:
         return {"source": source}, Actor("restore", dumped, actor.attempts) if dumped[2] else Actor("release")
 
     def restore(self, state, index, actor):
-        (unfinished, *restored), target = self.run(self.scripts["restore"], state.target, 0, *actor.holds)
+        terms = 0, "", 0, 0
+        (unfinished, *restored), target = self.run(self.scripts["restore"], state.target,
+                                                   *terms, *actor.holds)
         assert actor.attempts < 3, "a mover is starved"
         if unfinished:
             return {"target": target}, Actor("claim", attempts=actor.attempts)

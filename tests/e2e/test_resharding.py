@@ -394,6 +394,27 @@ def test_a_cache_source_that_fails_in_mid_move_brings_no_old_value(lab):
     assert_readable(proxy, [key for key in keys if key not in changed])
 
 
+@pytest.mark.parametrize("database, pool_database", [(0, 0), (3, 0), (0, 5)])
+def test_a_mover_keeps_what_a_proxy_with_the_source_out_has_written(lab, database, pool_database):
+    proxy = start(lab, 1, mode="cache", resharding=CRAWL, database=pool_database)
+    source, target, stored_in = proxy.nodes[0], lab.node(), database or pool_database
+    client = proxy.redis(db=database)
+    keys = [f"key:{i}" for i in range(2000)]
+    client.mset(dict.fromkeys(keys, "old"))
+    proxy.add_node(target)
+    begin_move(proxy)
+    moving = [key for key, owner in proxy.locate(keys).items() if owner == target.name][:60]
+    written, deleted, untouched = moving[:20], moving[20:40], moving[40:]
+    # Without the mark of an outage, nobody settles these hints.
+    with target.redis(db=pool_database) as records, target.redis(db=stored_in) as data:
+        hints = (f"h{source.name}\0{stored_in}\0{key}" for key in written + deleted)
+        records.zadd("ringway:hints:1", dict.fromkeys(hints, 0))
+        data.mset(dict.fromkeys(written, "new"))
+        data.delete(*deleted)
+    assert client.mget(written + deleted + untouched) == [b"new"] * 20 + [None] * 20 + [b"old"] * 20
+    wait_until(lambda: source.redis(db=stored_in).exists(*moving) == 0)
+
+
 def test_a_rollout_moves_only_the_further_keys_and_rolls_back(lab):
     proxy = start(lab, 2)
     keys = fill(proxy, 2000)
