@@ -69,6 +69,13 @@ int hints_take_note_kind(struct span *note)
     return (unsigned char)note->data[-1];
 }
 
+struct span hints_key(struct span hint)
+{
+    span_take_field(&hint, '\0');
+    span_take_field(&hint, '\0');
+    return hint;
+}
+
 void hints_name_key(struct text *hint, uint32_t database, struct span key)
 {
     text_clear(hint);

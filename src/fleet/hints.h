@@ -25,6 +25,8 @@ void hints_begin_note(struct text *note, const char *home, enum note_kind kind);
 /* Takes that start off the front of a note, and returns its kind: a note_kind, or any other byte. */
 int hints_take_note_kind(struct span *note);
 
+struct span hints_key(struct span hint);
+
 /* Replaces `hint` with one that names a key and no home, which is all that hints_erase needs. */
 void hints_name_key(struct text *hint, uint32_t database, struct span key);
 

@@ -229,8 +229,12 @@ static void record_absence(struct fleet_node *node)
         changed |= notes_add(&absence->notes, text_span(&note));
         notes_add(&current, text_span(&note));
     }
-    /* A new token may mean that the old one's note went with the hints. Otherwise an outdated note is left
-     * out, or a peer that has acted on it would flush the node again and again. */
+    changed |= current.map.count < absence->stand_ins;
+    absence->stand_ins = current.map.count;
+    /* A stand-in that has gone, or has a new token, may have taken hints with it, and a peer may have cleared
+     * its note since. Otherwise an outdated note is left out, or that peer would flush the node again and
+     * again.
+     */
     for (struct map_entry *entry = NULL; (entry = map_next(&absence->notes.map, entry));) {
         struct span rest = entry->key;
         if (changed || hints_take_note_kind(&rest) == NOTE_CONNECTIONS)
@@ -247,6 +251,7 @@ static void readmit(struct fleet_node *node)
     struct absence *absence = &node->absence;
     absence->stage = STAGE_SERVING;
     absence->recorded = absence->recovered = absence->ejectable = false;
+    absence->stand_ins = 0;
     notes_clear(&absence->notes);
 }
 

@@ -38,6 +38,7 @@ struct absence {
     bool ejectable;       /* it has been given one of the places that failover.max_ejected allows */
     bool admitted, noted; /* by the patrol under way, which ends by letting it serve or by ejecting it */
     struct notes notes;   /* what this proxy has recorded about the outage, as members of the hints key */
+    size_t stand_ins;     /* how many nodes could stand in for it at the last patrol */
     uint32_t count;       /* of its outages; part of the name of the workers' connections to it */
     struct recovery *recovery;
 

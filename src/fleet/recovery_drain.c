@@ -1,5 +1,6 @@
 /* Deletes the keys that hints name: old values on the node, and copies on stand-ins and on the node itself.
  */
+#include "fleet/fleet.h"
 #include "fleet/recovery_parts.h"
 #include "fleet/reply.h"
 
@@ -58,6 +59,33 @@ static void erase_at_holder(void *owner)
     round_then(recovery->round, erase_at_home_again);
 }
 
+/* NULL for a store, whose keys no hint may cost it. */
+static struct fleet_node *present_owner(const struct fleet_pool *pool, struct span hint)
+{
+    const struct pool_route *route = pool->route;
+    if (!route || pool->settings->mode != MODE_CACHE)
+        return NULL;
+    return fleet_find_node(pool->fleet, route->nodes[placement_owner(route->placement, hints_key(hint))].id);
+}
+
+/* A proxy that never had the node out may have moved an old value from it to another owner. */
+static void erase_at_owners(void *owner)
+{
+    struct recovery *recovery = owner;
+    if (recovery_retries(recovery))
+        return;
+    struct notes one = {0};
+    for (struct map_entry *hint = NULL; (hint = map_next(&recovery->batch.map, hint));) {
+        struct fleet_node *node = present_owner(recovery->node->pool, hint->key);
+        if (!node || node == recovery->node || node == recovery_holder(recovery) || !hints_are_kept_by(node))
+            continue;
+        notes_add(&one, hint->key);
+        hints_erase(recovery->round, node, recovery_warn_of_error, &one, false);
+        notes_clear(&one);
+    }
+    round_then(recovery->round, erase_at_holder);
+}
+
 static void on_batch(void *owner, struct fleet_node *holder, const redisReply *reply)
 {
     (void)holder;
@@ -76,7 +104,7 @@ static void fetch_batch(void *owner)
         struct fleet_node *holder = recovery_holder(recovery);
         if (holder)
             hints_ask(recovery->round, holder, on_batch, recovery->node->name, HINTS_A_STEP);
-        round_then(recovery->round, erase_at_holder);
+        round_then(recovery->round, erase_at_owners);
         return;
     }
     text_clear(&recovery->cursor);

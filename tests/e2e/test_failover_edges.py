@@ -46,6 +46,27 @@ def test_settling_a_hint_refuses_a_mover_that_still_carries_the_old_value(lab):
     assert other.redis(db=3).hkeys("ringway:claims:1") == [b"other"]
 
 
+def test_settling_a_hint_reaches_an_owner_that_the_old_value_has_moved_to(lab):
+    proxy = cache(lab, 3)
+    home, holder, owner = proxy.nodes
+    hinted, other = proxy.keys_on(owner, 2)
+    put(proxy.client(), [hinted, other], "old")
+    holder.redis().zadd(HINTS, {f"@{home.name}": 0, f"h{home.name}\x000\x00{hinted}": 0})
+    wait_until(lambda: len(members(holder)) == 1)
+    assert get(proxy.client(), [hinted, other]) == [None, b"old"]
+
+
+def test_a_stand_in_that_dies_is_noted_again_for_a_peer_that_cleared_its_note(lab):
+    proxy = cache(lab)
+    home, stand_in, witness = proxy.nodes[:3]
+    take_out(proxy, home, home.freeze)
+    note, = (each for each in members(witness) if each.startswith(f"p{home.name}\0s{stand_in.name}".encode()))
+    wait_until(lambda: witness.value("ZREM", HINTS, note) == 0)
+    stand_in.kill()
+    wait_until(lambda: note in members(witness))
+    home.thaw()
+
+
 def test_a_lost_mark_in_format_1_flushes(lab):
     home, other = lab.node("a"), lab.node("b")
     home.call("SET", "k", "old")

@@ -88,6 +88,8 @@ def old_value_at(time):
 @pytest.mark.parametrize("steps, circumstances, is_right", [
     ([(WRITE, "a"), (READ, None), (READ, "a")], {}, True),
     ([(WRITE, "a"), (WRITE, "b"), (READ, "a")], DISAGREEING, False),
+    ([(WRITE, "a"), (WRITE, "b"), (READ, "a")], {**DISAGREEING, "moves": [(0, 50)]}, True),
+    ([(WRITE, "a"), (WRITE, "b"), (READ, "a")], {"interval": 1, "moves": [(0, 50)]}, False),
     ([(WRITE, "a"), (DELETE, None), (READ, "a")], {}, False),
     ([(WRITE, "a"), (WRITE, "b", FAILED), (READ, "a")], {}, True),
     ([(WRITE, "a"), (WRITE, "b", LONG), (READ, "a")], {}, True),

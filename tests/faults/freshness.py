@@ -26,11 +26,12 @@ class Circumstances:
     stalls: list = field(default_factory=list)  # the machine was too busy to run the test's relays
     kills: list = field(default_factory=list)  # (proxy, time)
     keeps_copies: bool = False  # of hot keys
+    moves: list = field(default_factory=list)  # either proxy might have carried any key to a new owner
 
     def allowance(self, old, new, read):
         """For how long after `new` was acknowledged `read` may still return `old`."""
         allowed = 0
-        if len({old.proxy, new.proxy, read.proxy}) > 1:
+        if len({old.proxy, new.proxy, read.proxy}) > 1 or overlap(self.moves, new.start, read.end):
             since = new.start - self.interval
             if overlap(self.disagreements, since, read.end):
                 doubled = overlap(self.double_outages, since, read.end)

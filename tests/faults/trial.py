@@ -53,6 +53,9 @@ def circumstances_of(fleet, nemesis, stalls):
     faults = [change for name, start, end in nemesis.outages
               for change in [(start, ("fault", name), "fault"), (end, ("fault", name), UP)]]
 
+    phases = [(moment, index, event) for index in range(2)
+              for moment, event, _ in fleet.events(index, "ring_changing|resharded|control_socket")]
+
     def differ(states):
         return any(states.get((0, node)) != states.get((1, node)) for node in fleet.nodes)
 
@@ -60,7 +63,8 @@ def circumstances_of(fleet, nemesis, stalls):
         return len({node for (_, node), state in states.items() if state != UP}) >= 2
 
     return Circumstances(INTERVAL, spans_where(opinions, differ), spans_where(opinions + faults, two_are_out),
-                         stalls, nemesis.kills, fleet.profile.keeps_copies)
+                         stalls, nemesis.kills, fleet.profile.keeps_copies,
+                         spans_where(phases, lambda states: "ring_changing" in states.values()))
 
 
 def watch_for_stalls(stalls):
