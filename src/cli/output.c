@@ -11,30 +11,31 @@ static void print_escaped(FILE *out, struct span bytes, int width)
     text_free(&escaped);
 }
 
+static void print_line(FILE *out, const char *format, va_list arguments)
+{
+    struct text line = {0};
+    text_vprintf(&line, format, arguments);
+    print_escaped(out, text_span(&line), 0);
+    (void)fputc('\n', out);
+    text_free(&line);
+}
+
 int output_fail(const char *format, ...)
 {
-    struct text message = {0};
+    (void)fputs("ringway: ", stderr);
     va_list arguments;
     va_start(arguments, format);
-    text_vprintf(&message, format, arguments);
+    print_line(stderr, format, arguments);
     va_end(arguments);
-    (void)fputs("ringway: ", stderr);
-    print_escaped(stderr, text_span(&message), 0);
-    (void)fputc('\n', stderr);
-    text_free(&message);
     return EXIT_FAILURE;
 }
 
 void output_line(const char *format, ...)
 {
-    struct text line = {0};
     va_list arguments;
     va_start(arguments, format);
-    text_vprintf(&line, format, arguments);
+    print_line(stdout, format, arguments);
     va_end(arguments);
-    output_name(text_string(&line), 0);
-    putchar('\n');
-    text_free(&line);
 }
 
 void output_name(const char *name, int width)

@@ -203,6 +203,12 @@ struct config *config_parse(const char *path, struct span written, struct text *
 /* The declaration that covers a command which is not built in, or NULL. A family's name is like "json.*". */
 const struct command *config_declared_command(const struct config_pool *pool, struct span name);
 
+/* The database on the nodes that holds a client's. */
+static inline uint32_t config_stored_database(const struct config_pool *pool, uint32_t database)
+{
+    return pool->database ? pool->database : database;
+}
+
 /* The built-in commands, followed by the pool's declared ones. */
 size_t config_command_count(const struct config_pool *pool);
 const struct command *config_command_at(const struct config_pool *pool, size_t index);

@@ -3,6 +3,7 @@
 #include "fleet/fleet.h"
 #include "fleet/recovery_parts.h"
 #include "fleet/reply.h"
+#include "routing/way.h"
 
 /* Writes may keep up with the first pass for ever. */
 #define LONGEST_FIRST_PASS 30000
@@ -65,7 +66,7 @@ static struct fleet_node *present_owner(const struct fleet_pool *pool, struct sp
     const struct pool_route *route = pool->route;
     if (!route || pool->settings->mode != MODE_CACHE)
         return NULL;
-    return fleet_find_node(pool->fleet, route->nodes[placement_owner(route->placement, hints_key(hint))].id);
+    return fleet_find_node(pool->fleet, way_owner_id(route, hints_key(hint)));
 }
 
 /* A proxy that never had the node out may have moved an old value from it to another owner. */
@@ -74,10 +75,11 @@ static void erase_at_owners(void *owner)
     struct recovery *recovery = owner;
     if (recovery_retries(recovery))
         return;
+    const struct fleet_node *holder = recovery_holder(recovery);
     struct notes one = {0};
     for (struct map_entry *hint = NULL; (hint = map_next(&recovery->batch.map, hint));) {
         struct fleet_node *node = present_owner(recovery->node->pool, hint->key);
-        if (!node || node == recovery->node || node == recovery_holder(recovery) || !hints_are_kept_by(node))
+        if (!node || node == recovery->node || node == holder || !hints_are_kept_by(node))
             continue;
         notes_add(&one, hint->key);
         hints_erase(recovery->round, node, recovery_warn_of_error, &one, false);

@@ -3,6 +3,7 @@
 #include "fleet/recovery_parts.h"
 #include "fleet/reply.h"
 #include "routing/records.h"
+#include "routing/way.h"
 
 static void note_emptied(struct recovery *recovery)
 {
@@ -62,8 +63,7 @@ static bool belongs_to_recovered_node(const void *context, const struct fleet_no
 {
     const struct recovery *recovery = context;
     const struct pool_route *route = holder->pool->route;
-    return route->change.phase <= RING_PREPARING &&
-           route->nodes[placement_owner(route->placement, key)].id == recovery->node->id;
+    return route->change.phase <= RING_PREPARING && way_owner_id(route, key) == recovery->node->id;
 }
 
 static void on_purge_scanned(void *owner, struct fleet_node *node, const redisReply *reply)

@@ -7,9 +7,10 @@
 
 /* KEYS: the key. ARGV: its database, that of the records, whether it is written, how many of the names that
  * follow must have a hint for the key to count, and the names. */
+/* clang-format off */
 static const char guard_script[] =
     "local H,k,db,known='" HINTS_KEY "',KEYS[1],ARGV[1],true "
-    "local function hint(i) return 'h'..ARGV[i]..'\\0'..db..'\\0'..k end "
+    "local function hint(i) return " LUA_HINT("ARGV[i]", "db", "k") " end "
     "redis.call('SELECT',ARGV[2]) "
     "if ARGV[3]=='1' then " LUA_EVEN_WHEN_FULL "if redis.call('ZCARD',H)>" MOST_HINTS
     " then redis.call('UNLINK',H) end end "
@@ -19,6 +20,7 @@ static const char guard_script[] =
     "if not known then redis.call('UNLINK',k) end "
     "if #ARGV>4+ARGV[4] then redis.call('HDEL','" CLAIMS_KEY "',k) end "
     "return 1";
+/* clang-format on */
 
 /* ARGV: the database of the records, and the names. */
 static const char flush_script[] =
@@ -35,7 +37,7 @@ void hint_write_guard(const struct view *view, struct link *link, struct span ke
     resp_put_bulk(command, (struct span){guard_script, sizeof guard_script - 1});
     resp_put_bulk(command, SPAN("1"));
     resp_put_bulk(command, key);
-    resp_put_bulk_integer(command, view->settings->database ? view->settings->database : database);
+    resp_put_bulk_integer(command, config_stored_database(view->settings, database));
     resp_put_bulk_integer(command, view->settings->database);
     resp_put_bulk_integer(command, writes);
     resp_put_bulk_integer(command, way->skipped_count);

@@ -304,7 +304,7 @@ static void prepare_greeting(struct link *link, const struct config_pool *settin
     if (link->kind.protocol == RESP3)
         greet_with(link, 2, (struct span[]){SPAN("HELLO"), SPAN("3")});
 
-    uint32_t database = settings->database ? settings->database : link->kind.database;
+    uint32_t database = config_stored_database(settings, link->kind.database);
     if (database && link->kind.role != LINK_URGENT) {
         struct text number = {0};
         text_printf(&number, "%u", database);

@@ -45,12 +45,13 @@ static const char dump_script[] =
 /* ARGV: whether the target's own copy wins; in a cache the source's name, else nothing; the keys' database
  * and that of the records; then the dumps. A hint means that a proxy which has the source out has written the
  * key here, so its dump is old. Returns whether any key is left, and those that the source can let go of. */
+/* clang-format off */
 static const char restore_script[] =
     "local held,out,hinted=redis.call('HMGET','" CLAIMS_KEY "',unpack(KEYS)),{0},{} "
     "if ARGV[2]~='' then local H,h,away='" HINTS_KEY "','h'..ARGV[2],ARGV[3]~=ARGV[4] "
     "if away then redis.call('SELECT',ARGV[4]) end "
     "if redis.call('ZLEXCOUNT',H,'['..h..'\\0','('..h..'\\1')>0 then for i,k in ipairs(KEYS) do "
-    "hinted[i]=redis.call('ZSCORE',H,h..'\\0'..ARGV[3]..'\\0'..k) end end "
+    "hinted[i]=redis.call('ZSCORE',H," LUA_HINT("ARGV[2]", "ARGV[3]", "k") ") end end "
     "if away then redis.call('SELECT',ARGV[3]) end end "
     "for i,k in ipairs(KEYS) do local dump=ARGV[3*i+4] "
     "if not dump or (dump~='' and held[i]~=ARGV[3*i+2]) then out[1]=1 "
@@ -59,6 +60,7 @@ static const char restore_script[] =
     "redis.call('RESTORE',k,ARGV[3*i+3],dump,'REPLACE') end "
     "out[#out+1]=k end end "
     "return out";
+/* clang-format on */
 
 static const char revoke_script[] =
     "local C='" CLAIMS_KEY "' for _,k in ipairs(redis.call('HKEYS',C)) do "
@@ -343,7 +345,7 @@ static void on_dumped(struct call *call, const struct reply *reply)
     resp_put_bulk_integer(terms, view->route->change.keeps_target);
     resp_put_bulk(terms,
                   span_of(settings->mode == MODE_CACHE ? node_name(view->nodes[transfer->source]) : ""));
-    resp_put_bulk_integer(terms, settings->database ? settings->database : transfer->database);
+    resp_put_bulk_integer(terms, config_stored_database(settings, transfer->database));
     resp_put_bulk_integer(terms, settings->database);
     link_write(link, bytes_of(text_span(terms)));
     link_write(link, dumps);

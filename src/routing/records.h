@@ -19,6 +19,9 @@
 /* A full node refuses a script's first write if that adds data, but none after one that does not. */
 #define LUA_EVEN_WHEN_FULL "redis.call('DEL','" RESERVED_PREFIX "none') "
 
+/* The member of the hints that names a key written in a node's place. The arguments are Lua expressions. */
+#define LUA_HINT(node, database, key) "'h'.." node "..'\\0'.." database "..'\\0'.." key
+
 static inline bool key_is_reserved(struct span key)
 {
     return span_starts_with(key, SPAN(RESERVED_PREFIX));

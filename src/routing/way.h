@@ -28,6 +28,12 @@ bool ways_are_held(const struct pool_route *route);
  * that is only about to join. */
 bool way_includes_node(const struct pool_route *route, uint32_t node);
 
+/* The ID of the key's owner, whether or not that is up. */
+static inline uint32_t way_owner_id(const struct pool_route *route, struct span key)
+{
+    return route->nodes[placement_owner(route->placement, key)].id;
+}
+
 /* The key's owner on the other side of a change. Only while the route is not stable. */
 static inline uint32_t way_other_owner(const struct pool_route *route, struct span key)
 {
